@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "gpuferry/export.h"
+
+namespace gpuferry {
+
+/// One step that bytes took.
+struct Hop {
+  std::string source;       ///< "pageable", "pinned", "ring", "driver" or a device's name.
+  std::string destination;  ///< Likewise.
+  std::string method;       ///< "cpu" (our threads), "dma", "driver" (the driver's CPU copy) or "kernel".
+  std::uint64_t bytes = 0;
+  std::uint64_t operations = 0;  ///< How many DMAs, launches or CPU copies it took.
+  bool inferred = false;         ///< It happens inside a driver, where we cannot see it.
+};
+
+/// What a transfer really did.
+struct GPUFERRY_API Receipt {
+  int copies = 0;                ///< The most times that any payload byte was copied; 0 when aliased.
+  std::uint64_t bytes = 0;       ///< The payload.
+  std::uint64_t wire_bytes = 0;  ///< What crossed the link, padding included.
+  double seconds = 0;            ///< From the call until the data had arrived.
+  std::vector<Hop> hops;
+  std::string reason;  ///< Why this route was taken.
+
+  /// One line: "1.00 GiB in 20.3 ms (52.9 GB/s), 2 copies: pageable -> ring -> cuda:0; <reason>".
+  [[nodiscard]] std::string summary() const;
+};
+
+}  // namespace gpuferry

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "gpuferry/column.hpp"
+#include "gpuferry/export.h"
+
+namespace gpuferry {
+
+namespace detail {
+struct TableState;
+}
+
+/// An immutable Arrow table, in batches, on the host or on a device. Copies share its memory.
+class GPUFERRY_API Table {
+ public:
+  [[nodiscard]] const Device& device() const noexcept;
+  [[nodiscard]] Schema schema() const;
+  [[nodiscard]] std::int64_t num_rows() const noexcept;
+  [[nodiscard]] std::size_t num_columns() const noexcept;
+  [[nodiscard]] std::size_t num_batches() const noexcept;
+
+  /// These share memory. They throw `InvalidArgument` for an index or rows out of range, and for a name that no
+  /// column has or that several have.
+  [[nodiscard]] Column column(std::size_t index) const;
+  [[nodiscard]] Column column(std::string_view name) const;
+  [[nodiscard]] Table select(std::span<const std::size_t> indices) const;
+  [[nodiscard]] Table select(std::span<const std::string> names) const;
+  [[nodiscard]] Table slice(std::int64_t offset, std::int64_t length) const;
+
+  /// As for `Tensor`.
+  void record_stream(const Stream& stream) const;
+  [[nodiscard]] const Receipt* receipt() const;
+
+  /// Each fills `out`, which shares the table's memory until the caller releases it.
+  ///
+  /// The first two give host pointers: on a device they throw `InvalidArgument`, naming `to_host`. The array forms
+  /// hold one batch: with several they throw `InvalidArgument`, naming `combine`.
+  void export_to(ArrowArray* out) const;
+  void export_to(ArrowArrayStream* out) const;
+  void export_to(ArrowDeviceArray* out) const;
+  void export_to(ArrowDeviceArrayStream* out) const;
+
+  /// For the library's own use.
+  explicit Table(std::shared_ptr<const detail::TableState> state) noexcept : state_(std::move(state)) {}
+  [[nodiscard]] const detail::TableState& state() const noexcept { return *state_; }
+
+ private:
+  std::shared_ptr<const detail::TableState> state_;
+};
+
+}  // namespace gpuferry

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+
+#include "gpuferry/wait.hpp"
+
+namespace gpuferry::detail {
+
+using Clock = std::chrono::steady_clock;
+
+/// When a call's waits must end.
+class Deadline {
+ public:
+  /// Throws `InvalidArgument` for a negative or NaN timeout.
+  explicit Deadline(Timeout timeout = {});
+
+  /// Throws `TimedOut` if it has passed.
+  void check(Clock::time_point now) const;
+
+ private:
+  Clock::time_point end_ = Clock::time_point::max();
+  double seconds_ = 0;
+};
+
+/// Paces a loop that polls: it spins at first, then sleeps for longer and longer, and ends the wait by throwing when
+/// the deadline passes or the thread's `InterruptScope` says so.
+class Pacer {
+ public:
+  explicit Pacer(Deadline deadline) noexcept : deadline_(deadline) {}
+
+  /// Call when there was nothing to do.
+  void idle();
+
+  /// Call after useful work. Never sleeps.
+  void busy();
+
+  /// Whether the wait has lasted so long that the next call may run the user's interrupt check.
+  [[nodiscard]] bool is_long() const noexcept;
+
+ private:
+  void check(Clock::time_point now);
+
+  Deadline deadline_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point last_work_ = start_;
+  Clock::time_point last_check_ = start_;
+};
+
+/// Tells the CPU that this thread is spinning.
+void relax() noexcept;
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "core/address.hpp"
+#include "gpuferry/device.hpp"
+#include "gpuferry/memory_kind.hpp"
+#include "gpuferry/stream.hpp"
+
+namespace gpuferry::detail {
+
+class Storage;
+using StoragePtr = std::shared_ptr<Storage>;
+
+/// Memory that tensors and tables live in, and what we know of the streams that use it. Thread-safe.
+/// Workers never own one, so foreign deleters run on the user's threads only.
+class Storage {
+ public:
+  /// From the device's pool, aligned to 256 bytes or more. Throws `OutOfMemory`.
+  static StoragePtr allocate(const Device& device, std::size_t size);
+
+  /// Host memory that `device` reaches by DMA.
+  static StoragePtr allocate_pinned(const Device& device, std::size_t size);
+
+  /// Host memory for a download from `source`: pinned where that pays and the budget allows, else pageable.
+  static StoragePtr allocate_result(const Device& source, std::size_t size, bool must_pin = false);
+
+  /// Someone else's memory, complete once `ready` is done. `address` may be null where the data has many buffers.
+  static StoragePtr foreign(const Device& device, Address address, std::shared_ptr<const void> owner,
+                            std::optional<Event> ready = {});
+
+  virtual ~Storage() = default;
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+
+  [[nodiscard]] const Device& device() const noexcept { return device_; }
+  [[nodiscard]] Address address() const noexcept { return address_; }
+  [[nodiscard]] MemoryKind kind() const noexcept { return kind_; }
+  [[nodiscard]] bool is_foreign() const noexcept { return foreign_; }
+
+  /// Whether `to_device(..., device)` may hand this memory on. The user's host memory is always copied.
+  [[nodiscard]] bool belongs_to(const Device& device) const noexcept {
+    return device_ == device && !(foreign_ && device.is_cpu());
+  }
+
+  /// The event after which the data is complete; empty if it is complete now.
+  [[nodiscard]] std::optional<Event> ready() const;
+  void set_ready(Event event);
+
+  /// Notes that the user has the address, so that work on CUDA's default stream may touch it.
+  void expose() noexcept { exposed_.store(true, std::memory_order_relaxed); }
+
+  /// See `Tensor::record_stream`.
+  void record_stream(const Stream& stream);
+
+  /// Appends an event for each stream that may still be at work on this memory.
+  void record_users(std::vector<Event>& events) const;
+
+ protected:
+  Storage(Device device, Address address, MemoryKind kind, bool foreign) noexcept
+      : device_(std::move(device)), address_(address), kind_(kind), foreign_(foreign), exposed_(foreign) {}
+
+  [[nodiscard]] bool is_untouched() const noexcept;
+
+ private:
+  Device device_;
+  Address address_;
+  MemoryKind kind_;
+  bool foreign_;
+  std::atomic<bool> exposed_;
+  mutable std::mutex mutex_;
+  std::optional<Event> ready_;
+  std::vector<Stream> streams_;
+  bool has_unowned_stream_ = false;
+};
+
+}  // namespace gpuferry::detail

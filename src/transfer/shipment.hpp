@@ -1,0 +1,75 @@
+#pragma once
+
+// DRAFT: the public part below is the contract for src/data; the private part arrives with the engine.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "gpuferry/transfer_options.hpp"
+#include "memory/storage.hpp"
+#include "transfer/piece.hpp"
+#include "transfer/ticket.hpp"
+
+namespace gpuferry::detail {
+
+/// One call's transfer. The data layer describes it as pieces; then it is planned and run. It keeps both ends alive.
+class Shipment {
+ public:
+  enum class Kind : std::uint8_t { ToDevice, ToHost };
+
+  Shipment(Kind kind, Device destination, const TransferOptions& options);
+
+  /// `cpu` for `to_host`.
+  [[nodiscard]] const Device& destination() const noexcept;
+  [[nodiscard]] const TransferOptions& options() const noexcept;
+
+  /// For the results to keep.
+  [[nodiscard]] const TicketPtr& ticket() const noexcept;
+
+  /// Whether `source` can be handed on as it is: a `to_device` without `copy`, of the destination's own memory.
+  [[nodiscard]] bool may_alias(const Storage& source) const noexcept;
+
+  /// Notes that `bytes` of `source` are handed on uncopied. The result still waits for `source` to be complete.
+  void alias(const StoragePtr& source, std::size_t bytes);
+
+  /// Keeps `source` alive, and orders the transfer after whatever writes it. Call it before `add` or `peek` read it.
+  void read(const StoragePtr& source);
+
+  /// New memory at the destination, for data that comes from `source`. Every byte between its pieces is padding.
+  StoragePtr allocate(const Device& source, std::size_t size);
+
+  /// Adds a piece whose source is on `source`, and whose target is in memory from `allocate`. Add the pieces of an
+  /// allocation in rising order of target, so that neighbours travel together. Empty pieces are dropped.
+  void add(const Device& source, const Piece& piece);
+
+  /// Makes a transform, or a helper object for one, that lives as long as the transfer.
+  template <class T, class... Args>
+  T* make(Args&&... args) {
+    auto object = std::make_shared<T>(std::forward<Args>(args)...);
+    T* pointer = object.get();
+    keep(std::move(object));
+    return pointer;
+  }
+
+  void keep(std::shared_ptr<const void> object);
+
+  /// Downloads plain pieces from `source` to host addresses now, as one batch, for a layout that depends on values
+  /// on the device. Waits for the sources given to `read`. The receipt counts the bytes on the wire, not as payload.
+  void peek(const Device& source, std::span<const Piece> pieces);
+
+  /// Adds to the receipt what an earlier step of this call did to the same payload: its copies add to ours.
+  void follow(const Receipt& earlier, std::string_view reason);
+
+  /// Runs `body(0)` to `body(count - 1)` on the workers and this thread, and rethrows the first exception.
+  void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) const;
+};
+
+/// Downloads plain pieces from `source` to host addresses once it is complete, and waits. For reads outside a transfer.
+void peek(const StoragePtr& source, std::span<const Piece> pieces);
+
+}  // namespace gpuferry::detail

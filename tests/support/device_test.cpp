@@ -1,0 +1,26 @@
+#include "support/device_test.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <sstream>
+
+namespace gpuferry::test {
+
+std::vector<std::string> device_names() {
+  std::vector<std::string> names;
+  if (const char* chosen = std::getenv("GPUFERRY_TEST_DEVICES")) {
+    std::istringstream list(chosen);
+    for (std::string name; std::getline(list, name, ',');) names.push_back(name);
+  } else {
+    for (const Device& device : devices()) names.push_back(device.name());
+  }
+  return names;
+}
+
+std::string device_label(const testing::TestParamInfo<std::string>& info) {
+  std::string label = info.param;
+  std::ranges::replace(label, ':', '_');
+  return label;
+}
+
+}  // namespace gpuferry::test
