@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpuferry/arrow_abi.h"
 #include "gpuferry/data.hpp"
 #include "gpuferry/export.h"
 
