@@ -101,9 +101,14 @@ struct ArrowDeviceArrayStream {
 
 #endif /* ARROW_C_DEVICE_STREAM_INTERFACE */
 
+/* No valid pointer has this value, so it tells the structure below from a bare cl_mem. */
+#define GPUFERRY_OPENCL_BUFFER_TAG UINT64_C(0x4C43595252454647)
+
 /* On OpenCL, each non-null entry of `ArrowArray::buffers` points to one of these in host memory, which lives as long
- * as the array. The one exception is the sizes buffer of a view array, which is a plain host array on every device. */
+ * as the array. The one exception is the sizes buffer of a view array, which is a plain host array on every device.
+ * `from_arrow` also takes a bare cl_mem as an entry, for a buffer that starts at its first byte. */
 struct GpuferryOpenCLBuffer {
+  uint64_t tag;    /* GPUFERRY_OPENCL_BUFFER_TAG. */
   void* memory;    /* The cl_mem. */
   uint64_t offset; /* Where the buffer starts in it, in bytes. */
 };

@@ -41,6 +41,7 @@ class GPUFERRY_API Column {
   [[nodiscard]] Tensor values() const;
 
   /// `values()`, for a column without nulls. With nulls it throws `InvalidArgument`, and names what to call instead.
+  /// It also refuses decimals, with `Unsupported`, since a tensor would lose their scale.
   [[nodiscard]] Tensor to_tensor() const;
 
   /// As for `Tensor`.

@@ -1,2 +1,23 @@
 target_sources(gpuferry_objects PRIVATE
+  data/table/bits.cpp
+  data/table/column.cpp
+  data/table/column_values.cpp
+  data/table/dictionaries.cpp
+  data/table/export_array.cpp
+  data/table/format.cpp
+  data/table/frame.cpp
+  data/table/from_arrow.cpp
+  data/table/import_array.cpp
+  data/table/import_schema.cpp
+  data/table/move_table.cpp
+  data/table/null_counts.cpp
+  data/table/placer.cpp
+  data/table/placer_indirect.cpp
+  data/table/references.cpp
+  data/table/schema.cpp
+  data/table/schema_state.cpp
+  data/table/survey.cpp
+  data/table/table.cpp
+  data/table/transforms.cpp
+  data/table/value_key.cpp
 )
