@@ -1,0 +1,43 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+if(NOT nanobind_DIR AND NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(nanobind 3.1 CONFIG REQUIRED)
+
+nanobind_add_module(gpuferry_python NB_DOMAIN gpuferry NB_SUPPRESS_WARNINGS NOMINSIZE
+  src/arguments.cpp
+  src/bind_device.cpp
+  src/bind_receipt.cpp
+  src/bind_table.cpp
+  src/bind_tensor.cpp
+  src/bind_transfer.cpp
+  src/buffer.cpp
+  src/capsules.cpp
+  src/interpreter.cpp
+  src/module.cpp
+  src/nest.cpp
+  src/numpy.cpp)
+target_link_libraries(gpuferry_python PRIVATE gpuferry Python::NumPy)
+target_compile_options(gpuferry_python PRIVATE $<$<CONFIG:Release>:-O2>)
+gpuferry_warnings(gpuferry_python)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/gpuferry)
+set_target_properties(gpuferry_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY $<1:${package}> INSTALL_RPATH $ORIGIN)
+
+# Copies, not links, so that the build folder holds a whole package wherever it is moved.
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/gpuferry
+  gpuferry/*.py gpuferry/*.pyi gpuferry/py.typed)
+set(copies)
+foreach(file IN LISTS files)
+  add_custom_command(OUTPUT ${package}/${file} DEPENDS gpuferry/${file} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/gpuferry/${file} ${package}/${file})
+  list(APPEND copies ${package}/${file})
+endforeach()
+add_custom_target(gpuferry_python_files DEPENDS ${copies})
+add_dependencies(gpuferry_python gpuferry_python_files)
+
+if(SKBUILD)
+  install(TARGETS gpuferry_python gpuferry LIBRARY DESTINATION gpuferry COMPONENT python NAMELINK_SKIP)
+endif()

@@ -1,0 +1,20 @@
+#include "bindings.hpp"
+#include "capsules.hpp"
+#include "gpuferry/version.hpp"
+
+NB_MODULE(_core, module) {
+  using namespace gpuferry::python;
+  attach_to_interpreter();
+  module.attr("__version__") = decode(gpuferry::version());
+
+  // Classes and functions take the module's name when they are bound, and users know them by the package's.
+  const nb::object name = module.attr("__name__");
+  module.attr("__name__") = "gpuferry";
+  bind_device(module);
+  bind_receipt(module);
+  bind_tensor(module);
+  bind_table(module);
+  bind_transfer(module);
+  bind_capsules(module);
+  module.attr("__name__") = name;
+}
