@@ -27,4 +27,11 @@ struct Address {
   friend bool operator==(Address, Address) = default;
 };
 
+struct ByteRange {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+
+  [[nodiscard]] std::size_t size() const noexcept { return end - begin; }
+};
+
 }  // namespace gpuferry::detail

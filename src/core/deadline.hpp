@@ -34,19 +34,18 @@ class Pacer {
   /// Call after useful work. Never sleeps.
   void busy();
 
-  /// Whether the wait has lasted so long that the next call may run the user's interrupt check.
-  [[nodiscard]] bool is_long() const noexcept;
-
  private:
   void check(Clock::time_point now);
 
   Deadline deadline_;
-  Clock::time_point start_ = Clock::now();
-  Clock::time_point last_work_ = start_;
-  Clock::time_point last_check_ = start_;
+  Clock::time_point last_work_ = Clock::now();
+  Clock::time_point last_check_ = last_work_;
 };
 
-/// Tells the CPU that this thread is spinning.
-void relax() noexcept;
+/// Passes a moment without sleeping, in a wait that has lasted for `waited`.
+void spin(Clock::duration waited) noexcept;
+
+/// How long to sleep between polls. It grows with the wait, so that the lateness stays a small share of it.
+Clock::duration poll_interval(Clock::duration waited) noexcept;
 
 }  // namespace gpuferry::detail

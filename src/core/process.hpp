@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+namespace gpuferry::detail {
+
+/// Starts watching for fork and exit. Call it after each driver starts: exit handlers run in reverse order, so ours
+/// then runs while that driver still works.
+void watch_process();
+
+/// False in a child forked after first use, and once the process is exiting. Then our threads are gone, our locks may
+/// be held for ever, and the drivers must not be called, so destructors do nothing.
+bool process_is_usable() noexcept;
+
+/// Throws `DeviceUnavailable`, with the cause, unless `process_is_usable()`.
+void require_usable_process();
+
+/// How often this process has forked since first use.
+unsigned fork_count() noexcept;
+
+/// Runs `action` when the process exits, after `process_is_usable()` has turned false.
+void on_exit(std::function<void()> action);
+
+/// Starts a named thread that takes none of the program's signals. Throws `OutOfMemory` if the system refuses.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,7 @@
+#include "gpuferry/version.hpp"
+
+namespace gpuferry {
+
+std::string_view version() noexcept { return GPUFERRY_VERSION; }
+
+}  // namespace gpuferry
