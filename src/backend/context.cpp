@@ -1,0 +1,30 @@
+#include "backend/context.hpp"
+
+#include "core/fail.hpp"
+#include "core/process.hpp"
+
+namespace gpuferry::detail {
+
+DriverEvent::~DriverEvent() {
+  if (native_ != nullptr && process_is_usable()) context_->release_event(native_);
+}
+
+bool DriverEvent::done() const { return native_ == nullptr || context_->is_done(native_); }
+
+bool DriverEvent::has_ended() const noexcept {
+  try {
+    return done();
+  } catch (const std::exception&) {
+    return true;
+  }
+}
+
+void Context::pin(std::byte* /*data*/, std::size_t /*size*/) {
+  fail(ErrorCode::Unsupported, "this device cannot pin existing memory");
+}
+
+DriverPinned Context::allocate_pinned(std::size_t /*size*/) {
+  fail(ErrorCode::Unsupported, "this device has no pinned memory");
+}
+
+}  // namespace gpuferry::detail

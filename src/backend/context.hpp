@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include "core/address.hpp"
+#include "core/strided.hpp"
+
+namespace gpuferry::detail {
+
+class Context;
+
+/// A driver's stream or queue.
+using NativeStream = void*;
+
+/// A driver's event, owned.
+class DriverEvent {
+ public:
+  DriverEvent() = default;
+  DriverEvent(Context& context, void* native) noexcept : context_(&context), native_(native) {}
+  ~DriverEvent();
+  DriverEvent(DriverEvent&& other) noexcept
+      : context_(other.context_), native_(std::exchange(other.native_, nullptr)) {}
+  DriverEvent& operator=(DriverEvent&& other) noexcept {
+    std::swap(context_, other.context_);
+    std::swap(native_, other.native_);
+    return *this;
+  }
+
+  [[nodiscard]] void* native() const noexcept { return native_; }
+
+  /// An empty event is done. Throws `Driver` if the work failed.
+  [[nodiscard]] bool done() const;
+
+  /// Done, or failed: either way the device has stopped.
+  [[nodiscard]] bool has_ended() const noexcept;
+
+ private:
+  Context* context_ = nullptr;
+  void* native_ = nullptr;
+};
+
+enum class Direction : std::uint8_t { Up, Down, OnDevice };
+
+struct DriverCopy {
+  Direction direction;
+  Address source;
+  Address target;
+  std::size_t size;
+};
+
+/// Pinned host memory that a driver allocated.
+struct DriverPinned {
+  std::byte* data = nullptr;
+  void* handle = nullptr;
+};
+
+enum class Pinning : std::uint8_t { None, Partial, Whole };
+
+/// One open context of a back end: all that the layers above know of a driver.
+///
+/// Every call is thread-safe, leaves the thread's current context as it was, and throws `Driver` on failure. None waits
+/// for the device unless it says so.
+class Context {
+ public:
+  Context() = default;
+  virtual ~Context() = default;
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  [[nodiscard]] virtual void* native_context() const noexcept = 0;
+  [[nodiscard]] virtual void* native_device() const noexcept { return nullptr; }
+
+  /// The unit of `allocate`, whose results are pointers that a pool may divide; 0 if they are opaque handles.
+  [[nodiscard]] virtual std::size_t granule() const noexcept = 0;
+  /// Backed by memory at once. Null if the device has no room.
+  virtual void* allocate(std::size_t size) = 0;
+  virtual void free(void* base, std::size_t size) noexcept = 0;
+  /// Throws `InvalidArgument` if `size` bytes at `address` are visibly not this device's memory.
+  virtual void check_memory(Address address, std::size_t size) = 0;
+
+  /// Whether it offers `pin` and `unpin`, or else `allocate_pinned` and `free_pinned`.
+  [[nodiscard]] virtual bool pins_in_place() const noexcept = 0;
+  virtual void pin(std::byte* data, std::size_t size);
+  /// May wait for every running kernel.
+  virtual void unpin(std::byte* /*data*/) noexcept {}
+  virtual DriverPinned allocate_pinned(std::size_t size);
+  virtual void free_pinned(DriverPinned /*memory*/) noexcept {}
+  /// Whether DMA can reach this host range. `None` and `Whole` both promise that `copy` accepts it.
+  virtual Pinning pinning(const std::byte* data, std::size_t size) = 0;
+
+  virtual NativeStream create_stream() = 0;
+  /// Undoes `create_stream` or `retain_stream`. Queued work still runs.
+  virtual void release_stream(NativeStream stream) noexcept = 0;
+  /// Checks a stream of the user's, and keeps it valid if the driver can. Returns whether it could.
+  virtual bool retain_stream(NativeStream stream) = 0;
+  /// The stream that work goes to when its user names none; null if there is no such stream.
+  [[nodiscard]] virtual NativeStream default_stream() const noexcept { return nullptr; }
+  /// Whether work on `stream` is always waited for by later work on `default_stream()`.
+  [[nodiscard]] virtual bool is_default(NativeStream /*stream*/) const noexcept { return false; }
+
+  /// Enqueues a copy, and returns its event if `signal` is set. With pageable memory it may wait for the copy.
+  virtual DriverEvent copy(NativeStream stream, const DriverCopy& copy, bool signal) = 0;
+  /// Enqueues a kernel that writes the dense `range` of a strided array to `target`.
+  virtual void gather(NativeStream stream, const StridedLayout& layout, Address source, Address target,
+                      ByteRange range) = 0;
+  /// Why `gather` is not available; empty if it is. Call it first, and not on a worker: it may compile.
+  virtual std::string kernel_problem() = 0;
+  /// Waits. Only for streams that hold nothing but our own copies.
+  virtual void finish(NativeStream stream) = 0;
+
+  virtual DriverEvent record(NativeStream stream) = 0;
+  /// As `record`, but may return an empty event if the stream has no work.
+  virtual DriverEvent record_if_busy(NativeStream stream) { return record(stream); }
+  /// Marks all work queued in the context, for streams that may no longer exist. Needed only where `retain_stream`
+  /// can fail. Old drivers wait for that work instead.
+  virtual DriverEvent record_all() { return {}; }
+  virtual void wait(NativeStream stream, void* event) = 0;
+  /// Checks an event of the user's, and sees to it that its work is submitted.
+  virtual void check_event(void* /*event*/) {}
+  virtual bool is_done(void* event) = 0;
+  virtual void release_event(void* event) noexcept = 0;
+};
+
+}  // namespace gpuferry::detail
