@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "core/address.hpp"
 #include "gpuferry/device.hpp"
@@ -13,6 +12,9 @@
 #include "gpuferry/stream.hpp"
 
 namespace gpuferry::detail {
+
+struct ResultFacts;
+class StreamSet;
 
 class Storage;
 using StoragePtr = std::shared_ptr<Storage>;
@@ -28,7 +30,7 @@ class Storage {
   static StoragePtr allocate_pinned(const Device& device, std::size_t size);
 
   /// Host memory for a download from `source`: pinned where that pays and the budget allows, else pageable.
-  static StoragePtr allocate_result(const Device& source, std::size_t size, bool must_pin = false);
+  static StoragePtr allocate_result(const Device& source, std::size_t size, bool must_pin, ResultFacts& facts);
 
   /// Someone else's memory, complete once `ready` is done. `address` may be null where the data has many buffers.
   static StoragePtr foreign(const Device& device, Address address, std::shared_ptr<const void> owner,
@@ -58,25 +60,26 @@ class Storage {
   /// See `Tensor::record_stream`.
   void record_stream(const Stream& stream);
 
-  /// Appends an event for each stream that may still be at work on this memory.
-  void record_users(std::vector<Event>& events) const;
+  /// Adds the streams that may still be at work on this memory.
+  void add_users(StreamSet& users) const;
 
  protected:
   Storage(Device device, Address address, MemoryKind kind, bool foreign) noexcept
-      : device_(std::move(device)), address_(address), kind_(kind), foreign_(foreign), exposed_(foreign) {}
+      : device_(std::move(device)), address_(address), kind_(kind), foreign_(foreign) {}
 
-  [[nodiscard]] bool is_untouched() const noexcept;
+  /// The streams given to `record_stream`; null if there are none. For destructors, so it takes no lock.
+  [[nodiscard]] const StreamSet* recorded_streams() const noexcept { return streams_.get(); }
 
  private:
   Device device_;
   Address address_;
   MemoryKind kind_;
   bool foreign_;
-  std::atomic<bool> exposed_;
+  std::atomic<bool> exposed_{false};
+  std::atomic<bool> has_state_{false};  ///< Whether the fields below were ever set, so that most calls skip the lock.
   mutable std::mutex mutex_;
   std::optional<Event> ready_;
-  std::vector<Stream> streams_;
-  bool has_unowned_stream_ = false;
+  std::shared_ptr<StreamSet> streams_;
 };
 
 }  // namespace gpuferry::detail

@@ -1,0 +1,160 @@
+#include "memory/device_pool.hpp"
+
+#include <algorithm>
+
+#include "core/chores.hpp"
+#include "core/deadline.hpp"
+#include "core/fail.hpp"
+
+namespace gpuferry::detail {
+namespace {
+
+/// How long a failing allocation waits for streams to finish with freed memory.
+constexpr std::chrono::seconds kPatience{5};
+
+}  // namespace
+
+DevicePool::DevicePool(Context& context, const DeviceInfo& info, std::size_t limit)
+    : context_(&context), info_(&info), limit_(limit), space_(context.granule()) {
+  link_->pool = this;
+}
+
+DevicePool::~DevicePool() {
+  {
+    const std::scoped_lock lock(link_->mutex);
+    link_->pool = nullptr;
+  }
+  // A block that a stream still uses after this is left to the context: freeing it would pull it from under a kernel.
+  try {
+    trim();
+    Pacer pacer{Deadline(kPatience)};
+    while (shrink(0)) pacer.idle();
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+DeviceBlock DevicePool::allocate(std::size_t size) {
+  if (size > info_->max_allocation_bytes) {
+    fail(ErrorCode::OutOfMemory, "{} is more than the {} that {} can hold in one allocation", format_bytes(size),
+         format_bytes(info_->max_allocation_bytes), info_->name);
+  }
+  if (const auto block = try_allocate(size)) return *block;
+
+  trim();
+  const auto start = Clock::now();
+  for (Pacer pacer{Deadline()}; true; pacer.idle()) {
+    const bool more_may_come = shrink(0);
+    if (const auto block = try_allocate(size)) return *block;
+    if (!more_may_come || Clock::now() - start > kPatience) break;
+  }
+  fail(ErrorCode::OutOfMemory, "{} has no room for {}; of its {}, gpuferry uses {} and waits for streams to free {}",
+       info_->name, format_bytes(size), format_bytes(info_->memory_bytes), format_bytes(in_use()),
+       format_bytes(cached()));
+}
+
+std::optional<DeviceBlock> DevicePool::try_allocate(std::size_t size) {
+  std::unique_lock lock(mutex_);
+  auto block = space_.take(size);
+  if (!block && !pending_.empty()) {
+    collect_locked();
+    block = space_.take(size);
+  }
+  if (!block) {
+    DeviceBlock segment{nullptr, space_.segment_size(size)};
+    // Drivers that overcommit would say yes, and fail later.
+    if (in_use_ + pending_bytes_ + space_.free_bytes() + size > info_->memory_bytes) return std::nullopt;
+    lock.unlock();
+    segment.base = context_->allocate(segment.size);
+    if (segment.base == nullptr) return std::nullopt;
+    lock.lock();
+    block = space_.add_and_take(segment, size);
+  }
+  in_use_ += block->size;
+  return block;
+}
+
+void DevicePool::release(DeviceBlock block, std::optional<std::vector<DriverEvent>> fences) noexcept {
+  try {
+    {
+      const std::scoped_lock lock(mutex_);
+      in_use_ -= block.size;
+      if (fences && fences->empty()) {
+        space_.give_back(block.base);
+      } else {
+        pending_.push_back({block, std::move(fences)});
+        pending_bytes_ += block.size;
+      }
+      if (space_.free_bytes() + pending_bytes_ <= limit_) return;
+    }
+    if (shrink(limit_)) sweep_in_background();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a later call frees it
+  }
+}
+
+void DevicePool::trim() {
+  {
+    const std::scoped_lock lock(mutex_);
+    for (Pending& entry : pending_) {
+      if (entry.fences) continue;
+      DriverEvent fence = context_->record_all();
+      entry.fences.emplace().push_back(std::move(fence));
+    }
+  }
+  // An event on an idle stream takes a moment to pass, and what was dropped just now should go too.
+  const auto start = Clock::now();
+  while (shrink(0) && Clock::now() - start < std::chrono::milliseconds(2)) spin(Clock::now() - start);
+}
+
+void DevicePool::collect_locked() {
+  std::erase_if(pending_, [this](const Pending& entry) {
+    if (!entry.fences || !std::ranges::all_of(*entry.fences, &DriverEvent::has_ended)) return false;
+    space_.give_back(entry.block.base);
+    pending_bytes_ -= entry.block.size;
+    return true;
+  });
+}
+
+bool DevicePool::shrink(std::size_t keep) {
+  std::unique_lock lock(mutex_);
+  collect_locked();
+  while (space_.free_bytes() + pending_bytes_ > keep) {
+    const auto segment = space_.evict();
+    if (!segment) return std::ranges::any_of(pending_, [](const Pending& entry) { return entry.fences.has_value(); });
+    lock.unlock();
+    context_->free(segment->base, segment->size);
+    lock.lock();
+  }
+  return false;
+}
+
+void DevicePool::sweep_in_background() {
+  const std::scoped_lock lock(mutex_);
+  if (is_sweeping_) return;
+  post_chore([link = link_] {
+    const std::scoped_lock link_lock(link->mutex);
+    if (DevicePool* pool = link->pool) {
+      {
+        // Cleared first, so that a release during the sweep starts another if this one is about to end.
+        const std::scoped_lock pool_lock(pool->mutex_);
+        pool->is_sweeping_ = false;
+      }
+      if (!pool->shrink(pool->limit_)) return true;
+      const std::scoped_lock pool_lock(pool->mutex_);
+      return std::exchange(pool->is_sweeping_, true);
+    }
+    return true;
+  });
+  is_sweeping_ = true;
+}
+
+std::size_t DevicePool::in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return in_use_;
+}
+
+std::size_t DevicePool::cached() const {
+  const std::scoped_lock lock(mutex_);
+  return space_.free_bytes() + pending_bytes_;
+}
+
+}  // namespace gpuferry::detail

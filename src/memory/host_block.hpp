@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "backend/context.hpp"
+#include "core/pages.hpp"
+#include "core/worker_pool.hpp"
+#include "memory/pinned_budget.hpp"
+
+namespace gpuferry::detail {
+
+/// What it takes to make host memory for one device.
+struct HostSide {
+  Context* context;
+  WorkerPool* workers;
+  PinnedBudget* budget;
+  int numa_node;
+  /// The context lasts as long as the process, so memory can be unpinned in the background.
+  bool is_permanent;
+};
+
+/// Host memory, pinned or not.
+class HostBlock {
+ public:
+  HostBlock() = default;
+
+  /// Pageable, and not yet touched.
+  HostBlock(const HostSide& side, std::size_t size);
+
+  /// Pinned. Throws `OutOfMemory` if the budget is spent, and whatever the driver reports.
+  HostBlock(const HostSide& side, std::size_t size, PinnedUse use);
+
+  /// Pins a pageable block, where the back end can. Throws as above, and then leaves it as it was.
+  void pin(PinnedUse use);
+
+  [[nodiscard]] std::byte* data() const noexcept;
+  [[nodiscard]] std::size_t size() const noexcept;
+  [[nodiscard]] bool is_pinned() const noexcept;
+
+  /// See `Pages::set_inherited`.
+  void set_inherited(bool inherited) const noexcept;
+
+  /// Whether dropped blocks are still waiting to be unpinned, and so to return their share of the budget.
+  static bool any_being_released() noexcept;
+
+ private:
+  struct State;
+  struct Release {
+    void operator()(State* state) const noexcept;
+  };
+
+  std::unique_ptr<State, Release> state_;
+};
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,56 @@
+#include "memory/ring.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "gpuferry/error.hpp"
+
+namespace gpuferry::detail {
+
+std::size_t Ring::slot_size_for(const PinnedBudget& budget) noexcept {
+  // A DMA costs 3 us to start, which at 8 MiB is 2% of a PCIe 5 link. Slots that cannot be pinned may as well be large.
+  const std::size_t fitting = std::bit_floor(budget.ring_share() / (2 * kSlots));
+  return fitting < 64 * kKiB ? kMiB : std::min(fitting, 8 * kMiB);
+}
+
+void Ring::open() {
+  if (is_open_.load(std::memory_order_acquire)) return;
+  const std::scoped_lock lock(mutex_);
+  if (is_open_) return;
+  try {
+    block_ = HostBlock(side_, kSlots * slot_size_, PinnedUse::Ring);
+  } catch (const Error& error) {
+    block_ = HostBlock(side_, kSlots * slot_size_);
+    problem_ = error.what();
+  }
+  block_.set_inherited(false);
+  free_.reserve(kSlots);
+  for (std::size_t slot = 0; slot < kSlots; ++slot) free_.push_back(block_.data() + slot * slot_size_);
+  is_open_.store(true, std::memory_order_release);
+}
+
+std::byte* Ring::try_take(const void* taker) {
+  const std::scoped_lock lock(mutex_);
+  const auto place = std::ranges::find(queue_, taker);
+  if (static_cast<std::size_t>(place - queue_.begin()) >= free_.size()) {
+    if (place == queue_.end()) queue_.push_back(taker);
+    return nullptr;
+  }
+  if (place != queue_.end()) queue_.erase(place);
+  // The slot used last is the likeliest to be in the cache.
+  std::byte* const slot = free_.back();
+  free_.pop_back();
+  return slot;
+}
+
+void Ring::leave(const void* taker) noexcept {
+  const std::scoped_lock lock(mutex_);
+  std::erase(queue_, taker);
+}
+
+void Ring::give_back(std::byte* slot) noexcept {
+  const std::scoped_lock lock(mutex_);
+  free_.push_back(slot);
+}
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "memory/host_block.hpp"
+
+namespace gpuferry::detail {
+
+/// The staging slots for one direction of one device. Transfers that want a slot get it in turn.
+class Ring {
+ public:
+  static constexpr std::size_t kSlots = 8;
+
+  /// The largest slots, up to 8 MiB, with which both directions fit the ring's share of the budget.
+  static std::size_t slot_size_for(const PinnedBudget& budget) noexcept;
+
+  Ring(const HostSide& side, std::size_t slot_size) : side_(side), slot_size_(slot_size) {}
+
+  [[nodiscard]] std::size_t slot_size() const noexcept { return slot_size_; }
+
+  /// Allocates the slots if that has not been done. Call it before the rest, and not on a worker.
+  void open();
+
+  /// Why the slots are pageable; empty if they are pinned.
+  [[nodiscard]] const std::string& problem() const noexcept { return problem_; }
+
+  [[nodiscard]] std::size_t bytes() const noexcept { return is_open_ ? block_.size() : 0; }
+
+  /// A slot, or else null and a place in the queue. Then `taker` must keep trying, or `leave`.
+  std::byte* try_take(const void* taker);
+  void leave(const void* taker) noexcept;
+  void give_back(std::byte* slot) noexcept;
+
+ private:
+  HostSide side_;
+  std::size_t slot_size_;
+  std::atomic<bool> is_open_{false};
+  HostBlock block_;
+  std::string problem_;
+
+  std::mutex mutex_;
+  std::vector<std::byte*> free_;
+  std::vector<const void*> queue_;
+};
+
+}  // namespace gpuferry::detail

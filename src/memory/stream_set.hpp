@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/context.hpp"
+#include "gpuferry/stream.hpp"
+
+namespace gpuferry::detail {
+
+/// Streams of one device whose work must be waited for at some later time.
+class StreamSet {
+ public:
+  /// A stream that nothing keeps valid is not remembered by its handle, which may dangle by then.
+  void add(const Stream& stream);
+  void add(const StreamSet& other);
+  void add_default() noexcept { has_default_ = true; }
+
+  [[nodiscard]] bool empty() const noexcept { return kept_.empty() && !has_default_ && !has_unkept_; }
+
+  /// Appends events that cover the work which the streams have now.
+  void record(Context& context, std::vector<DriverEvent>& events) const;
+
+ private:
+  std::vector<Stream> kept_;
+  bool has_default_ = false;
+  bool has_unkept_ = false;
+};
+
+}  // namespace gpuferry::detail
