@@ -7,12 +7,7 @@
 
 namespace gpuferry::detail {
 
-struct ByteRange {
-  std::size_t begin = 0;
-  std::size_t end = 0;
-
-  [[nodiscard]] std::size_t size() const noexcept { return end - begin; }
-};
+struct StridedLayout;
 
 /// A light change that the CPU makes to bytes while it stages them, in either direction.
 ///
@@ -43,7 +38,13 @@ struct Piece {
   Address source;
   Address target;
   std::size_t size = 0;
-  const Transform* transform = nullptr;  ///< Null for a plain copy.
+  const Transform* transform = nullptr;          ///< Excludes the layouts.
+  const StridedLayout* source_layout = nullptr;  ///< Gathered by the CPU, or by a kernel if it is on a device.
+  const StridedLayout* target_layout = nullptr;  ///< Host targets only.
+
+  [[nodiscard]] bool is_plain() const noexcept {
+    return transform == nullptr && source_layout == nullptr && target_layout == nullptr;
+  }
 };
 
 /// Pieces in new memory that follow each other within this many bytes travel together, and the gap is overwritten.

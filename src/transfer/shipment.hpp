@@ -1,15 +1,15 @@
 #pragma once
 
-// DRAFT: the public part below is the contract for src/data; the private part arrives with the engine.
-
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "core/detached.hpp"
 #include "gpuferry/transfer_options.hpp"
 #include "memory/storage.hpp"
 #include "transfer/piece.hpp"
@@ -18,18 +18,25 @@
 namespace gpuferry::detail {
 
 /// One call's transfer. The data layer describes it as pieces; then it is planned and run. It keeps both ends alive.
-class Shipment {
+class Shipment final : public Detachable {
  public:
   enum class Kind : std::uint8_t { ToDevice, ToHost };
 
   Shipment(Kind kind, Device destination, const TransferOptions& options);
+  ~Shipment() override;
+
+  static std::string_view name_of(Kind kind) noexcept { return kind == Kind::ToDevice ? "to_device" : "to_host"; }
+  [[nodiscard]] std::string_view operation() const noexcept { return name_of(kind_); }
+
+  /// The device that errors name: the destination, or for `to_host` the first source.
+  [[nodiscard]] std::string_view device_name() const noexcept;
 
   /// `cpu` for `to_host`.
-  [[nodiscard]] const Device& destination() const noexcept;
-  [[nodiscard]] const TransferOptions& options() const noexcept;
+  [[nodiscard]] const Device& destination() const noexcept { return destination_; }
+  [[nodiscard]] const TransferOptions& options() const noexcept { return options_; }
 
   /// For the results to keep.
-  [[nodiscard]] const TicketPtr& ticket() const noexcept;
+  [[nodiscard]] const TicketPtr& ticket() const noexcept { return ticket_; }
 
   /// Whether `source` can be handed on as it is: a `to_device` without `copy`, of the destination's own memory.
   [[nodiscard]] bool may_alias(const Storage& source) const noexcept;
@@ -42,6 +49,9 @@ class Shipment {
 
   /// New memory at the destination, for data that comes from `source`. Every byte between its pieces is padding.
   StoragePtr allocate(const Device& source, std::size_t size);
+
+  /// Instead of `allocate`: the target is the user's host memory, of which only the pieces may be written.
+  void write(const StoragePtr& target);
 
   /// Adds a piece whose source is on `source`, and whose target is in memory from `allocate`. Add the pieces of an
   /// allocation in rising order of target, so that neighbours travel together. Empty pieces are dropped.
@@ -67,6 +77,49 @@ class Shipment {
 
   /// Runs `body(0)` to `body(count - 1)` on the workers and this thread, and rethrows the first exception.
   void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) const;
+
+  /// Moves the pieces, and waits. Whatever it throws, nothing is running any more.
+  void run();
+
+  /// Plans, and starts moving the pieces. The calls below are for after this, from any thread.
+  void start();
+
+  [[nodiscard]] bool has_ended() const noexcept override;
+  void cancel() noexcept override;
+  const Receipt& wait(Deadline deadline);
+
+  /// Waits until the results are complete, or are ordered on the caller's stream.
+  void wait_until_usable(Deadline deadline);
+
+ private:
+  struct Consignment;
+
+  /// What is kept alive until the transfer has ended.
+  struct Held {
+    std::vector<std::shared_ptr<const void>> objects;
+    std::vector<StoragePtr> aliased;
+    std::vector<std::unique_ptr<Consignment>> consignments;
+  };
+
+  Consignment& consignment(const Device& source);
+  [[nodiscard]] bool has_stream_on(const Device& device) const noexcept;
+  [[nodiscard]] bool is_stream_ordered() const noexcept;
+  void prepare(bool caller_waits);
+  void check_stream() const;
+  void check_copies() const;
+  void launch(bool caller_waits);
+  void release();
+
+  Kind kind_;
+  Device destination_;
+  std::optional<Device> first_source_;
+  TransferOptions options_;
+  Deadline deadline_;
+  TicketPtr ticket_ = std::make_shared<Ticket>();
+  bool target_is_new_ = true;
+
+  std::mutex mutex_;  ///< Guards `held_` once the transfer has started.
+  Held held_;
 };
 
 /// Downloads plain pieces from `source` to host addresses once it is complete, and waits. For reads outside a transfer.

@@ -1,2 +1,12 @@
 target_sources(gpuferry_objects PRIVATE
+  transfer/copy_part.cpp
+  transfer/engine.cpp
+  transfer/job.cpp
+  transfer/pipeline.cpp
+  transfer/planner.cpp
+  transfer/receipt.cpp
+  transfer/shipment.cpp
+  transfer/staging_plan.cpp
+  transfer/tally.cpp
+  transfer/ticket.cpp
 )

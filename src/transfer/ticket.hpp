@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -20,10 +21,15 @@ class Ticket {
  private:
   friend class Shipment;
 
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Job>> jobs_;  ///< Those that `receipt_` does not hold yet.
+  void complete();
+
   Clock::time_point start_ = Clock::now();
-  Receipt receipt_;
+  Clock::time_point end_ = start_;
+  std::vector<std::shared_ptr<Job>> jobs_;  ///< Fixed before any other thread sees the ticket.
+  int earlier_copies_ = 0;
+  std::mutex mutex_;
+  std::atomic<bool> is_complete_{false};
+  Receipt receipt_;  ///< Without the jobs' share, until it is complete.
 };
 
 using TicketPtr = std::shared_ptr<Ticket>;

@@ -1,0 +1,77 @@
+#include "transfer/engine.hpp"
+
+#include <algorithm>
+
+#include "transfer/job.hpp"
+#include "transfer/planner.hpp"
+
+namespace gpuferry::detail {
+namespace {
+
+End describe(const OpenDevice* device, Ring OpenDevice::* ring) {
+  if (device == nullptr) return {};
+  return {.is_device = true, .copies_directly = device->copies_directly, .slot_size = (device->*ring).slot_size()};
+}
+
+}  // namespace
+
+void connect(Leg& leg, const Device& source, const Device& target) {
+  leg.source = source.is_cpu() ? nullptr : &source.state().open();
+  leg.target = target.is_cpu() ? nullptr : &target.state().open();
+  leg.workers = (target.is_cpu() ? source : target).state().open().host.workers;
+}
+
+void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts) {
+  OpenDevice* const device = leg.target != nullptr ? leg.target : leg.source;
+  const Situation situation{
+      .source = describe(leg.source, &OpenDevice::down),
+      .target = describe(leg.target, &OpenDevice::up),
+      .is_one_device = leg.source == leg.target,
+      .target_is_new = facts.target_is_new,
+      .target_is_untouched = facts.target_is_untouched,
+      .caller_waits = facts.caller_waits,
+      .threads = leg.workers->threads(),
+      .pinning = [device](const std::byte* data, std::size_t size) { return device->context->pinning(data, size); },
+  };
+  leg.route = plan(std::move(pieces), situation);
+  if (leg.route.parts.empty()) return;
+  if (leg.source != nullptr) leg.source->down.open();
+  if (leg.target != nullptr) leg.target->up.open();
+}
+
+void run_short(Leg& leg, Deadline deadline) {
+  leg.gate.wait(deadline);
+  const bool up = leg.target != nullptr;
+  OpenDevice& device = *(up ? leg.target : leg.source);
+  const Command& command = (up ? leg.route.sends : leg.route.fetches).front();
+  const StreamPool::Lease stream = device.transfer_streams.take();
+  device.context->copy(stream.get(),
+                       {up ? Direction::Up : Direction::Down, command.source, command.target, command.size}, false);
+  device.context->finish(stream.get());
+}
+
+std::size_t download_now(const Device& source, std::span<const Piece> pieces, Gate& gate, Deadline deadline) {
+  gate.wait(deadline);
+  std::vector<Piece> wanted;
+  std::ranges::copy_if(pieces, std::back_inserter(wanted), [](const Piece& piece) { return piece.size > 0; });
+  Leg leg;
+  connect(leg, source, Device::cpu());
+  plan_leg(leg, std::move(wanted), {});
+  if (leg.route.is_short) {
+    run_short(leg, deadline);
+  } else {
+    const auto job = std::make_shared<Job>(leg, false);
+    try {
+      job->start(false);
+      job->wait(deadline);
+    } catch (...) {
+      job->cancel();
+      throw;
+    }
+  }
+  Receipt receipt;
+  write_whole(leg, receipt);
+  return receipt.wire_bytes;
+}
+
+}  // namespace gpuferry::detail

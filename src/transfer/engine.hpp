@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "transfer/leg.hpp"
+
+namespace gpuferry::detail {
+
+/// What the planner must know that the devices do not tell.
+struct LegFacts {
+  bool target_is_new = false;
+  bool target_is_untouched = false;
+  bool caller_waits = true;
+};
+
+/// Sets a leg's ends. `cpu` is host memory.
+void connect(Leg& leg, const Device& source, const Device& target);
+
+/// Plans a connected leg, and opens the rings that its route needs.
+void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts);
+
+/// Runs a leg whose route `is_short` on this thread, once its gate is open.
+void run_short(Leg& leg, Deadline deadline);
+
+/// Downloads plain pieces once `gate` is open, and waits. Returns the bytes that crossed the link.
+std::size_t download_now(const Device& source, std::span<const Piece> pieces, Gate& gate, Deadline deadline);
+
+}  // namespace gpuferry::detail

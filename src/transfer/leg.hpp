@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "memory/device_state.hpp"
+#include "transfer/gate.hpp"
+#include "transfer/route.hpp"
+
+namespace gpuferry::detail {
+
+/// The share of a transfer that goes from one place to one other, ready to run. A null device is host memory.
+struct Leg {
+  OpenDevice* source = nullptr;
+  OpenDevice* target = nullptr;
+  WorkerPool* workers = nullptr;
+  Route route;
+  Gate gate;
+  Address scratch;   ///< `route.scratch_bytes` on the source.
+  std::string note;  ///< For the receipt's reason.
+};
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,190 @@
+#include "transfer/pipeline.hpp"
+
+#include <algorithm>
+
+#include "transfer/copy_part.hpp"
+
+namespace gpuferry::detail {
+namespace {
+
+/// An event after a stream's work. If the driver refuses even that, waits for the work instead.
+DriverEvent mark_end(OpenDevice* device, const StreamPool::Lease& stream) noexcept {
+  if (!stream) return {};
+  try {
+    return device->context->record(stream.get());
+  } catch (const std::exception&) {
+    try {
+      device->context->finish(stream.get());
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a dead context runs nothing
+    }
+    return {};
+  }
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const Leg& leg) : leg_(leg), lanes_(leg.route.chunks.size()) {}
+
+bool Pipeline::advance() {
+  is_refused_ = false;
+  // Feeding the link comes first.
+  bool moved = send_copied();
+  moved = collect(Stage::Sending) || moved;
+  moved = collect(Stage::Fetching) || moved;
+  while (first_ < opened_ && lanes_[first_].stage == Stage::Done) ++first_;
+  moved = start_chunks() || moved;
+  return open_chunks() || moved;
+}
+
+bool Pipeline::send_copied() {
+  bool moved = false;
+  for (std::size_t index = first_; index < opened_; ++index) {
+    Lane& lane = lanes_[index];
+    if (lane.stage != Stage::Copying || lane.parts_left.load(std::memory_order_acquire) != 0) continue;
+    release_slots(lane, true);
+    const Chunk& chunk = leg_.route.chunks[index];
+    if (chunk.sends.count == 0) {
+      retire(index);
+    } else {
+      lane.event = enqueue(chunk, true, lane.target_slot);
+      lane.stage = Stage::Sending;
+    }
+    ++enqueued_;
+    moved = true;
+  }
+  return moved;
+}
+
+bool Pipeline::collect(Stage stage) {
+  bool moved = false;
+  for (std::size_t index = first_; index < started_; ++index) {
+    Lane& lane = lanes_[index];
+    if (lane.stage != stage) continue;
+    if (!lane.event.done()) break;  // The rest are behind it on the same stream, or nearly so.
+    lane.event = {};
+    if (stage == Stage::Sending) {
+      retire(index);
+    } else {
+      lane.stage = Stage::Fetched;
+    }
+    moved = true;
+  }
+  return moved;
+}
+
+bool Pipeline::start_chunks() {
+  const std::size_t before = started_;
+  // Twice the ring, so that one slow thread does not keep the other slots idle.
+  for (; started_ < std::min(lanes_.size(), first_ + 2 * Ring::kSlots); ++started_) {
+    const Chunk& chunk = leg_.route.chunks[started_];
+    Lane& lane = lanes_[started_];
+    if (chunk.way == Way::Staged && leg_.source != nullptr && !take_slot(leg_.source->down, lane.source_slot)) break;
+    if (chunk.fetches.count > 0) {
+      lane.event = enqueue(chunk, false, lane.source_slot);
+      lane.stage = Stage::Fetching;
+    }
+  }
+  return started_ != before;
+}
+
+bool Pipeline::open_chunks() {
+  const std::size_t before = opened_;
+  for (; opened_ < started_ && lanes_[opened_].stage == Stage::Fetched; ++opened_) {
+    const Chunk& chunk = leg_.route.chunks[opened_];
+    Lane& lane = lanes_[opened_];
+    // Whoever holds an upload slot waits for no download slot, so transfers between devices cannot deadlock.
+    if (chunk.way == Way::Staged && leg_.target != nullptr && !take_slot(leg_.target->up, lane.target_slot)) break;
+    lane.parts_left.store(chunk.parts.count, std::memory_order_relaxed);
+    lane.stage = Stage::Copying;
+    open_parts_ += chunk.parts.count;
+  }
+  if (opened_ == before) return false;
+  send_copied();  // Chunks with no parts.
+  return true;
+}
+
+void Pipeline::copy(std::size_t part) {
+  const Part& work = leg_.route.parts[part];
+  Lane& lane = lanes_[work.chunk];
+  copy_part(leg_.route, work, lane.source_slot, lane.target_slot);
+  lane.parts_left.fetch_sub(1, std::memory_order_release);
+}
+
+void Pipeline::retire(std::size_t index) {
+  release_slots(lanes_[index], false);
+  lanes_[index].stage = Stage::Done;
+  tally_.add(leg_.route, leg_.route.chunks[index]);
+}
+
+DriverEvent Pipeline::enqueue(const Chunk& chunk, bool is_send, std::byte* slot) {
+  OpenDevice& device = *(is_send ? leg_.target : leg_.source);
+  StreamPool::Lease& stream = is_send ? target_stream_ : source_stream_;
+  if (!stream) stream = device.transfer_streams.take();
+  Context& context = *device.context;
+  Direction direction = is_send ? Direction::Up : Direction::Down;
+  if (chunk.way == Way::OnDevice) direction = Direction::OnDevice;
+
+  const auto [first, count] = is_send ? chunk.sends : chunk.fetches;
+  DriverEvent event;
+  for (std::size_t index = first; index < first + count; ++index) {
+    Command command = (is_send ? leg_.route.sends : leg_.route.fetches)[index];
+    const bool is_last = index + 1 == first + count;
+    if (slot != nullptr) (is_send ? command.source : command.target).base = slot;
+    if (command.layout != nullptr) {
+      // The stream runs in order, so one scratch buffer serves every command.
+      context.gather(stream.get(), *command.layout, command.source, is_send ? command.target : leg_.scratch,
+                     {command.dense_begin, command.dense_begin + command.size});
+      command.source = leg_.scratch;
+    }
+    if (command.layout == nullptr || !is_send) {
+      event = context.copy(stream.get(), {direction, command.source, command.target, command.size}, is_last);
+    } else if (is_last) {
+      event = context.record(stream.get());
+    }
+  }
+  return event;
+}
+
+DriverEvent Pipeline::record_sends() {
+  return target_stream_ ? leg_.target->context->record(target_stream_.get()) : DriverEvent();
+}
+
+bool Pipeline::take_slot(Ring& ring, std::byte*& slot) {
+  slot = ring.try_take(this);
+  if (slot == nullptr) {
+    is_refused_ = true;
+    return false;
+  }
+  ++slots_held_;
+  return true;
+}
+
+void Pipeline::release_slots(Lane& lane, bool source_only) noexcept {
+  if (lane.source_slot != nullptr) {
+    leg_.source->down.give_back(std::exchange(lane.source_slot, nullptr));
+    --slots_held_;
+  }
+  if (lane.target_slot != nullptr && !source_only) {
+    leg_.target->up.give_back(std::exchange(lane.target_slot, nullptr));
+    --slots_held_;
+  }
+}
+
+bool Pipeline::drain() noexcept {
+  if (!is_complete() && !std::exchange(is_draining_, true)) {
+    if (leg_.source != nullptr) leg_.source->down.leave(this);
+    if (leg_.target != nullptr) leg_.target->up.leave(this);
+    drained_ = {mark_end(leg_.source, source_stream_), mark_end(leg_.target, target_stream_)};
+  }
+  if (!std::ranges::all_of(drained_, &DriverEvent::has_ended)) return false;
+  for (Lane& lane : std::span(lanes_).subspan(first_)) {
+    release_slots(lane, false);
+    lane.event = {};
+  }
+  drained_ = {};
+  source_stream_ = {};
+  target_stream_ = {};
+  return true;
+}
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,269 @@
+#include "transfer/shipment.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "core/process.hpp"
+#include "memory/stream_set.hpp"
+#include "memory/stream_state.hpp"
+#include "transfer/engine.hpp"
+#include "transfer/job.hpp"
+
+namespace gpuferry::detail {
+
+/// All that comes from one source device.
+struct Shipment::Consignment {
+  explicit Consignment(Device from) : source(std::move(from)) {}
+
+  /// Closes the gate until the streams that were named so far have done their present work.
+  void record_writers(const Stream* stream) {
+    if (leg.source == nullptr) return;
+    Context& context = *leg.source->context;
+    writers.record(context, leg.gate.recorded());
+    writers = {};
+    if (stream != nullptr) leg.gate.recorded().push_back(context.record_if_busy(stream->native()));
+  }
+
+  Device source;
+  std::vector<Piece> pieces;
+  std::vector<StoragePtr> results;
+  StreamSet writers;
+  ResultFacts result_facts;
+  Leg leg;
+  std::shared_ptr<Job> job;
+  std::optional<Event> mark;
+};
+
+Shipment::Shipment(Kind kind, Device destination, const TransferOptions& options)
+    : kind_(kind), destination_(std::move(destination)), options_(options), deadline_(options.timeout) {
+  require_usable_process();
+  release_detached();
+  if (options.max_copies.value_or(0) < 0) {
+    fail(ErrorCode::InvalidArgument, "max_copies must be zero or more, not {}", options.max_copies.value_or(0));
+  }
+}
+
+Shipment::~Shipment() { release(); }
+
+std::string_view Shipment::device_name() const noexcept {
+  return (kind_ == Kind::ToHost && first_source_ ? *first_source_ : destination_).name();
+}
+
+bool Shipment::may_alias(const Storage& source) const noexcept {
+  return kind_ == Kind::ToDevice && !options_.copy && source.belongs_to(destination_);
+}
+
+void Shipment::alias(const StoragePtr& source, std::size_t bytes) {
+  Consignment& from = consignment(source->device());
+  if (const auto ready = source->ready()) from.leg.gate.add(*ready);
+  held_.aliased.push_back(source);
+  ticket_->receipt_.bytes += bytes;
+  add_reason(ticket_->receipt_, "the data is already in the device's memory, so it is aliased");
+}
+
+void Shipment::read(const StoragePtr& source) {
+  if (!held_.objects.empty() && held_.objects.back().get() == source.get()) return;
+  keep(source);
+  Consignment& from = consignment(source->device());
+  if (const auto ready = source->ready()) from.leg.gate.add(*ready);
+  if (!from.source.is_cpu() && !has_stream_on(from.source)) source->add_users(from.writers);
+}
+
+StoragePtr Shipment::allocate(const Device& source, std::size_t size) {
+  Consignment& from = consignment(source);
+  const bool must_pin = !source.is_cpu() && options_.max_copies == 1;
+  return from.results.emplace_back(kind_ == Kind::ToHost
+                                       ? Storage::allocate_result(source, size, must_pin, from.result_facts)
+                                       : Storage::allocate(destination_, size));
+}
+
+void Shipment::write(const StoragePtr& target) {
+  keep(target);
+  target_is_new_ = false;
+}
+
+void Shipment::add(const Device& source, const Piece& piece) {
+  if (piece.size == 0) return;
+  consignment(source).pieces.push_back(piece);
+  ticket_->receipt_.bytes += piece.size;
+}
+
+void Shipment::keep(std::shared_ptr<const void> object) { held_.objects.push_back(std::move(object)); }
+
+void Shipment::peek(const Device& source, std::span<const Piece> pieces) {
+  Consignment& from = consignment(source);
+  from.record_writers(has_stream_on(source) ? &*options_.stream : nullptr);
+  ticket_->receipt_.wire_bytes += download_now(source, pieces, from.leg.gate, deadline_);
+}
+
+void Shipment::follow(const Receipt& earlier, std::string_view reason) {
+  Receipt& receipt = ticket_->receipt_;
+  ticket_->earlier_copies_ = std::max(ticket_->earlier_copies_, earlier.copies);
+  receipt.wire_bytes += earlier.wire_bytes;
+  receipt.hops.insert(receipt.hops.end(), earlier.hops.begin(), earlier.hops.end());
+  add_reason(receipt, reason);
+}
+
+void Shipment::parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) const {
+  destination_.state().open().host.workers->parallel_for(count, body);
+}
+
+Shipment::Consignment& Shipment::consignment(const Device& source) {
+  for (const auto& entry : held_.consignments) {
+    if (entry->source == source) return *entry;
+  }
+  if (!first_source_) first_source_ = source;
+  auto entry = std::make_unique<Consignment>(source);
+  connect(entry->leg, source, destination_);
+  return *held_.consignments.emplace_back(std::move(entry));
+}
+
+bool Shipment::has_stream_on(const Device& device) const noexcept {
+  return options_.stream && options_.stream->device() == device;
+}
+
+bool Shipment::is_stream_ordered() const noexcept { return !destination_.is_cpu() && has_stream_on(destination_); }
+
+void Shipment::prepare(bool caller_waits) {
+  check_stream();
+  for (const auto& from : held_.consignments) {
+    plan_leg(from->leg, std::move(from->pieces),
+             {.target_is_new = target_is_new_,
+              .target_is_untouched = from->result_facts.is_untouched,
+              .caller_waits = caller_waits});
+    from->leg.note = std::move(from->result_facts.note);
+    if (from->leg.route.scratch_bytes > 0) {
+      StoragePtr scratch = Storage::allocate(from->source, from->leg.route.scratch_bytes);
+      from->leg.scratch = scratch->address();
+      keep(std::move(scratch));
+    }
+  }
+  check_copies();
+  for (const auto& from : held_.consignments) {
+    from->record_writers(has_stream_on(from->source) ? &*options_.stream : nullptr);
+  }
+  if (!is_stream_ordered()) return;
+  for (const StoragePtr& storage : held_.aliased) storage->record_stream(*options_.stream);
+  for (const auto& from : held_.consignments) {
+    for (const StoragePtr& storage : from->results) storage->record_stream(*options_.stream);
+  }
+}
+
+void Shipment::check_stream() const {
+  if (!options_.stream || has_stream_on(destination_)) return;
+  bool has_device = !destination_.is_cpu();
+  for (const auto& from : held_.consignments) {
+    if (has_stream_on(from->source)) return;
+    has_device = has_device || !from->source.is_cpu();
+  }
+  if (has_device) {
+    fail(ErrorCode::InvalidArgument, "the stream is of {}, which is neither the source's context nor the destination's",
+         options_.stream->device().name());
+  }
+}
+
+void Shipment::check_copies() const {
+  if (!options_.max_copies) return;
+  Receipt planned;
+  for (const auto& from : held_.consignments) write_whole(from->leg, planned);
+  const int copies = planned.copies + ticket_->earlier_copies_;
+  if (copies <= *options_.max_copies) return;
+  fail(ErrorCode::Unsupported, "the route takes {} {} and max_copies is {}: {}. {}", copies,
+       copies == 1 ? "copy" : "copies", *options_.max_copies, planned.reason,
+       copies == 1 ? "Only data that is already in the device's memory takes none"
+                   : "Contiguous pinned host memory takes one");
+}
+
+void Shipment::launch(bool caller_waits) {
+  ticket_->jobs_.reserve(held_.consignments.size());
+  for (const auto& from : held_.consignments) {
+    if (from->leg.route.is_short) continue;
+    from->job = std::make_shared<Job>(from->leg, !caller_waits && is_stream_ordered());
+    ticket_->jobs_.push_back(from->job);
+    // One caller cannot attend to several jobs at once.
+    from->job->start(!caller_waits || held_.consignments.size() > 1);
+  }
+}
+
+void Shipment::run() {
+  prepare(true);
+  try {
+    launch(true);
+    for (const auto& from : held_.consignments) {
+      if (!from->leg.route.is_short) continue;
+      run_short(from->leg, deadline_);
+      write_whole(from->leg, ticket_->receipt_);
+      ticket_->end_ = Clock::now();
+    }
+    ticket_->receipt(deadline_);
+  } catch (...) {
+    cancel();
+    throw;
+  }
+}
+
+void Shipment::start() {
+  prepare(false);
+  try {
+    launch(false);
+  } catch (...) {
+    cancel();
+    throw;
+  }
+}
+
+bool Shipment::has_ended() const noexcept {
+  return std::ranges::all_of(ticket_->jobs_, [](const auto& job) { return job->has_ended(); });
+}
+
+void Shipment::cancel() noexcept {
+  for (const auto& job : ticket_->jobs_) job->cancel();
+}
+
+const Receipt& Shipment::wait(Deadline deadline) {
+  try {
+    ticket_->receipt(deadline);
+  } catch (...) {
+    // If one job has failed, the others must not go on writing after the error is reported.
+    if (std::ranges::any_of(ticket_->jobs_, [](const auto& job) { return job->has_failed(); })) cancel();
+    throw;
+  }
+  release();
+  return ticket_->receipt();
+}
+
+void Shipment::wait_until_usable(Deadline deadline) {
+  if (!is_stream_ordered() || has_ended()) {
+    wait(deadline);
+    return;
+  }
+  for (const auto& job : ticket_->jobs_) {
+    if (job->moves_data()) job->wait(deadline, true);
+  }
+  require_usable_process();
+  const std::scoped_lock lock(mutex_);
+  for (const auto& from : held_.consignments) {
+    if (!from->job->moves_data()) continue;
+    if (!from->mark) from->mark = share_event(destination_, from->job->take_mark());
+    for (const StoragePtr& storage : from->results) storage->set_ready(*from->mark);
+    options_.stream->wait(*from->mark);
+  }
+}
+
+void Shipment::release() {
+  if (!process_is_usable()) return;
+  Held held;
+  const std::scoped_lock lock(mutex_);
+  std::swap(held, held_);
+  for (const auto& from : held.consignments) {
+    if (from->job) from->job->take_mark();
+  }
+}
+
+void peek(const StoragePtr& source, std::span<const Piece> pieces) {
+  Shipment shipment(Shipment::Kind::ToHost, Device::cpu(), {});
+  shipment.read(source);
+  shipment.peek(source->device(), pieces);
+}
+
+}  // namespace gpuferry::detail
