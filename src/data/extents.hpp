@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "gpuferry/dtype.hpp"
@@ -32,5 +33,8 @@ class Extents {
   std::size_t nbytes_ = 0;
   bool contiguous_ = true;
 };
+
+/// "(2, 3)".
+std::string format_dims(std::span<const std::int64_t> dims);
 
 }  // namespace gpuferry::detail

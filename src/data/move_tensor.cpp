@@ -1,0 +1,175 @@
+#include "data/move_tensor.hpp"
+
+#include <algorithm>
+
+#include "backend/gather_arguments.hpp"
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "data/table/move_table.hpp"
+#include "data/tensor_state.hpp"
+#include "gpuferry/transfer.hpp"
+#include "memory/device_state.hpp"
+
+namespace gpuferry::detail {
+namespace {
+
+/// A tensor that is kept holds all of its allocation, so only small ones share, and only up to a bound.
+constexpr std::size_t kLargestSharing = 4 * kMiB;
+constexpr std::size_t kLargestShared = 64 * kMiB;
+
+StridedLayout* layout_of(const TensorState& tensor, Shipment& shipment) {
+  return shipment.make<StridedLayout>(tensor.dtype.item_size(), tensor.extents.shape(), tensor.extents.strides());
+}
+
+Tensor with_ticket(const TensorState& tensor, const Shipment& shipment) {
+  auto state = std::make_shared<TensorState>(tensor);
+  state->ticket = shipment.ticket();
+  return Tensor(std::move(state));
+}
+
+/// For a strided source whose device cannot gather it: all that it spans, on the host, with the same strides.
+Tensor download_reach(const Tensor& source, const std::string& problem, Shipment& shipment) {
+  const TensorState& state = source.state();
+  const ByteRange reach = reach_of(state.dtype, state.extents);
+  TransferOptions options = shipment.options();
+  if (options.stream && options.stream->device() != source.device()) options.stream.reset();
+  const Tensor bytes = to_host(
+      make_tensor(state.storage, state.address + reach.begin, DType(), {static_cast<std::int64_t>(reach.size())}),
+      options);
+  shipment.follow(*bytes.receipt(), fmt::format("the strided source is gathered on the host, since {}", problem));
+  auto copy = std::make_shared<TensorState>(state);
+  copy->storage = bytes.state().storage;
+  copy->address = bytes.state().address + -reach.begin;
+  return Tensor(std::move(copy));
+}
+
+/// The tensor to read `source` through.
+Tensor readable(const Tensor& source, Shipment& shipment) {
+  if (source.contiguous() || source.device().is_cpu()) return source;
+  std::string problem = source.device().state().open().context->kernel_problem();
+  if (std::ranges::count_if(source.shape(), [](std::int64_t size) { return size > 1; }) >
+      std::int64_t{kMaxGatherAxes}) {
+    problem = "it has too many axes for the gather kernel";
+  }
+  return problem.empty() ? source : download_reach(source, problem, shipment);
+}
+
+void add_piece(const Tensor& source, Address target, const StridedLayout* target_layout, Shipment& shipment) {
+  const TensorState& state = source.state();
+  shipment.read(state.storage);
+  Piece piece{.source = state.address, .target = target, .size = source.nbytes(), .target_layout = target_layout};
+  if (piece.size > 0 && (!source.contiguous() || state.byte_swapped)) {
+    StridedLayout* layout = layout_of(state, shipment);
+    if (state.byte_swapped) layout->swap_width = swap_width(state.dtype);
+    piece.source_layout = layout;
+  }
+  shipment.add(source.device(), piece);
+}
+
+Tensor copy_to(const Tensor& source, const StoragePtr& storage, std::size_t offset, Shipment& shipment) {
+  const Address target = storage->address() + offset;
+  add_piece(source, target, nullptr, shipment);
+  return make_tensor(storage, target, source.dtype(), source.shape(), shipment.ticket());
+}
+
+void check_out(const Tensor& source, const Tensor& out) {
+  if (!out.device().is_cpu()) fail(ErrorCode::InvalidArgument, "out is on {}, not on the host", out.device().name());
+  if (out.read_only()) fail(ErrorCode::InvalidArgument, "out is read-only");
+  if (out.state().byte_swapped) fail(ErrorCode::InvalidArgument, "out is not in native byte order");
+  if (out.dtype() != source.dtype() || !std::ranges::equal(out.shape(), source.shape())) {
+    fail(ErrorCode::InvalidArgument, "out is {} of shape {}, and the source is {} of shape {}", out.dtype().name(),
+         format_dims(out.shape()), source.dtype().name(), format_dims(source.shape()));
+  }
+  if (!source.device().is_cpu() || source.size() == 0) return;
+  const auto bounds = [](const TensorState& tensor) {
+    const ByteRange reach = reach_of(tensor.dtype, tensor.extents);
+    return std::pair((tensor.address + reach.begin).pointer(), (tensor.address + reach.end).pointer());
+  };
+  const auto [source_begin, source_end] = bounds(source.state());
+  const auto [out_begin, out_end] = bounds(out.state());
+  if (std::less()(source_begin, out_end) && std::less()(out_begin, source_end)) {
+    fail(ErrorCode::InvalidArgument, "out lies within the memory that the source spans");
+  }
+}
+
+/// Gives neighbouring small tensors from one device places in one allocation.
+class Packer {
+ public:
+  Packer(std::vector<Data>& results, Shipment& shipment) : results_(results), shipment_(shipment) {}
+
+  /// `results[index]` holds the source until `flush` replaces it.
+  void add(std::size_t index) {
+    const Tensor& source = std::get<Tensor>(results_[index]);
+    const bool fits = size_ + source.nbytes() <= kLargestShared;
+    if (!members_.empty() && (!fits || source.device() != first().device())) flush();
+    members_.push_back(index);
+    size_ += padded_size(source);
+  }
+
+  void flush() {
+    if (members_.empty()) return;
+    const StoragePtr storage = shipment_.allocate(first().device(), size_);
+    std::size_t offset = 0;
+    for (const std::size_t index : members_) {
+      auto& entry = std::get<Tensor>(results_[index]);
+      entry = copy_to(entry, storage, offset, shipment_);
+      offset += padded_size(entry);
+    }
+    members_.clear();
+    size_ = 0;
+  }
+
+ private:
+  static std::size_t padded_size(const Tensor& tensor) { return round_up(tensor.nbytes(), FreeSpace::kAlignment); }
+  [[nodiscard]] const Tensor& first() const { return std::get<Tensor>(results_[members_.front()]); }
+
+  std::vector<Data>& results_;
+  Shipment& shipment_;
+  std::vector<std::size_t> members_;
+  std::size_t size_ = 0;
+};
+
+}  // namespace
+
+Tensor move_tensor(const Tensor& source, Shipment& shipment) {
+  if (shipment.may_alias(*source.state().storage)) {
+    shipment.alias(source.state().storage, source.nbytes());
+    return with_ticket(source.state(), shipment);
+  }
+  const Tensor from = readable(source, shipment);
+  return copy_to(from, shipment.allocate(from.device(), from.nbytes()), 0, shipment);
+}
+
+Tensor move_tensor_into(const Tensor& source, const Tensor& out, Shipment& shipment) {
+  check_out(source, out);
+  const StridedLayout* layout = out.contiguous() ? nullptr : layout_of(out.state(), shipment);
+  if (layout != nullptr && layout->may_overlap()) {
+    fail(ErrorCode::InvalidArgument, "the strides {} of out let its elements overlap", format_dims(out.strides()));
+  }
+  shipment.write(out.state().storage);
+  add_piece(readable(source, shipment), out.state().address, layout, shipment);
+  return with_ticket(out.state(), shipment);
+}
+
+std::vector<Data> move_all(std::span<const Data> sources, Shipment& shipment) {
+  std::vector<Data> results;
+  results.reserve(sources.size());
+  Packer packer(results, shipment);
+  for (const Data& source : sources) {
+    if (const auto* table = std::get_if<Table>(&source)) {
+      results.emplace_back(move_table(*table, shipment));
+    } else if (const auto* column = std::get_if<Column>(&source)) {
+      results.emplace_back(move_column(*column, shipment));
+    } else if (const auto& tensor = std::get<Tensor>(source);
+               tensor.nbytes() > kLargestSharing || shipment.may_alias(*tensor.state().storage)) {
+      results.emplace_back(move_tensor(tensor, shipment));
+    } else {
+      results.emplace_back(readable(tensor, shipment));
+      packer.add(results.size() - 1);
+    }
+  }
+  packer.flush();
+  return results;
+}
+
+}  // namespace gpuferry::detail

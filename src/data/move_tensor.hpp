@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "gpuferry/data.hpp"
+#include "transfer/shipment.hpp"
+
+namespace gpuferry::detail {
+
+// Each lays data out at the shipment's destination and adds its pieces. Results are valid once the shipment has run.
+
+Tensor move_tensor(const Tensor& source, Shipment& shipment);
+Tensor move_tensor_into(const Tensor& source, const Tensor& out, Shipment& shipment);
+
+/// Small tensors share allocations, so that they travel together.
+std::vector<Data> move_all(std::span<const Data> sources, Shipment& shipment);
+
+}  // namespace gpuferry::detail
