@@ -60,4 +60,4 @@ def locate(error: BaseException, where: str) -> None:
     if isinstance(error, Error):
         error.args = (f"{where}: {error}",)
     elif isinstance(error, Exception):
-        error.__dict__.setdefault("__notes__", []).append(f"in gpuferry.{where}")
+        error.add_note(f"in gpuferry.{where}")
