@@ -70,14 +70,12 @@ def cuda_array_interface(data: Tensor | Column) -> dict[str, Any]:
     if plain is None:
         raise NotOfferedError(f"__cuda_array_interface__ cannot describe {tensor.dtype}: use DLPack")
     tensor.wait()
-    # This protocol does not tell us the consumer's stream. Most use the default one, so reuse waits for that.
-    tensor.record_stream(0)
     letter = _TYPE_LETTERS["".join(plain.groups(""))]
     return {
         "version": 3,
         "shape": tensor.shape,
         "typestr": f"{'|' if tensor.itemsize == 1 else '<'}{letter}{tensor.itemsize}",
-        "data": (tensor.native if tensor.size else 0, tensor.read_only),
+        "data": (tensor.native, tensor.read_only),
         "strides": None if tensor.contiguous else tensor.strides,
         "stream": None,
     }

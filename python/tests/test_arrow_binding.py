@@ -165,5 +165,5 @@ def test_duckdb_both_ways(device):
     duckdb = pytest.importorskip("duckdb")
     host = gf.to_host(gf.to_device(duckdb.sql("select range as n from range(5)"), device))
     for _ in range(2):
-        assert duckdb.sql("select sum(n) from host").fetchone() == (10,)
+        assert duckdb.sql("select sum(n) from host").fetchall() == [(10,)]
     assert host.num_rows == 5
