@@ -77,13 +77,18 @@ class SlotFiller {
   std::size_t used_ = 0;
 };
 
+/// Between staged pieces may lie one of any size that the device copies by itself, which a send must not overwrite.
+bool gaps_are_padding(const Route& route, const Situation& situation) {
+  return situation.target_is_new && (!situation.source.is_device || route.sends.empty());
+}
+
 class StagingPlan {
  public:
   StagingPlan(Route& route, const Situation& situation)
       : route_(route),
         situation_(situation),
         fetches_(route.fetches, situation.source, true, kMaxPadding),
-        sends_(route.sends, situation.target, false, situation.target_is_new ? kMaxPadding : 0) {
+        sends_(route.sends, situation.target, false, gaps_are_padding(route, situation) ? kMaxPadding : 0) {
     for (const Piece& piece : route.pieces) total_ += piece.size;
     for (const End& end : {situation.source, situation.target}) {
       if (end.is_device) slot_size_ = std::min(slot_size_, end.slot_size);
