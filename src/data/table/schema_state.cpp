@@ -22,7 +22,7 @@ std::string describe(const SchemaState& schema, std::uint32_t index) {
   } else if (schema.is_table) {
     words = fmt::format("column {}", index - 1);
   }
-  return path.empty() ? words : words + ", field " + quoted(path);
+  return path.empty() ? words : words + ", field " + detail::quoted(path);
 }
 
 }  // namespace
