@@ -150,7 +150,9 @@ def batch_lists(draw):
     shared = [random_array(rng, kind, sum(lengths)) for kind in kinds]
     batches = []
     for end, length in zip(itertools.accumulate(lengths), lengths, strict=True):
-        columns = [a.slice(end - length, length) if rng.random() < 0.5 else random_array(rng, a.type, length) for a in shared]
+        columns = [
+            a.slice(end - length, length) if rng.random() < 0.5 else random_array(rng, a.type, length) for a in shared
+        ]
         batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
     return batches
 

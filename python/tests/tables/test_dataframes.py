@@ -63,4 +63,7 @@ def test_duckdb(device):
         assert_same(fetch(moved), pa.table(connection.sql(query)))
         connection.register("ferried", gf.to_host(moved))
         columns = "i, text, list, point, lookup, price, span, level, either"
-        assert connection.sql(f"select {columns} from ferried").fetchall() == connection.sql(query).select(columns).fetchall()
+        assert (
+            connection.sql(f"select {columns} from ferried").fetchall()
+            == connection.sql(query).select(columns).fetchall()
+        )

@@ -108,7 +108,9 @@ def test_transforms_are_cut_anywhere(device):
     rng = np.random.default_rng(0)
     rows = 2_500_003
     offsets = np.cumsum(rng.integers(0, 2, rows + 1))
-    strings = pa.Array.from_buffers(pa.large_binary(), rows, [None, buffer(offsets, "i8"), pa.py_buffer(rng.bytes(rows))])
+    strings = pa.Array.from_buffers(
+        pa.large_binary(), rows, [None, buffer(offsets, "i8"), pa.py_buffer(rng.bytes(rows))]
+    )
     bits = pa.Array.from_buffers(pa.bool_(), 80_000_000, [pa.py_buffer(rng.bytes(10_000_000)) for _ in range(2)])
     runs = pa.RunEndEncodedArray.from_arrays(np.arange(1, rows), np.zeros(rows - 1, "i1"))
     for array in [strings, bits, runs]:

@@ -8,7 +8,7 @@ namespace {
 std::string describe(const SchemaState& schema, std::uint32_t index) {
   if (schema.is_table && index == 0) return "the table";
   std::string path;
-  while (index != 0 && !(schema.is_table && schema.fields[index].parent == 0)) {
+  while (index != 0 && (!schema.is_table || schema.fields[index].parent != 0)) {
     const Field& field = schema.fields[index];
     const bool is_values = schema.fields[field.parent].layout == Layout::Dictionary;
     if (!path.empty()) path.insert(0, 1, '.');

@@ -83,7 +83,7 @@ void RebaseRunEnds::map(const std::byte* source, std::byte* target, std::size_t 
   with_integer(width(), [&]<class T>(T) {
     std::int64_t before = first == 0 ? begin_ : load<T>(source - sizeof(T));
     for (std::size_t index = 0; index < count; ++index) {
-      const std::int64_t end = load<T>(source, index);
+      const std::int64_t end = load_integer(source, index, sizeof(T));
       if (end <= before || end <= begin_) place().reject("its run ends do not rise: {} follows {}", end, before);
       store(target, index, static_cast<T>(std::min(end, end_) - begin_ + target_));
       before = end;
@@ -102,7 +102,7 @@ void Redirect::map(const std::byte* source, std::byte* target, std::size_t first
   RangeFinder finder(ranges_);
   with_integer(width(), [&]<class T>(T) {
     for (std::size_t index = 0; index < count; ++index) {
-      const std::int64_t offset = load<T>(source, index);
+      const std::int64_t offset = load_integer(source, index, sizeof(T));
       const std::uint32_t group = layout == Layout::DenseUnion ? place().child_of_type(type_ids_[first + index]) : 0;
       // Only an empty list can lie in no range, and any offset suits it.
       const Range* range = finder.find(group, offset);
