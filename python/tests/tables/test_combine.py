@@ -78,3 +78,5 @@ def test_the_receipt_owns_up_to_the_way_through_the_host(accelerator):
     assert "host" in combined.receipt.reason
     assert combined.receipt.copies > moved.receipt.copies
     assert gf.to_device(combined, accelerator, combine=True).receipt.copies == 0
+    with pytest.raises(gf.UnsupportedError, match="on the host.*max_copies is 1"):
+        gf.to_device(moved, accelerator, combine=True, max_copies=1)

@@ -70,11 +70,16 @@ Frame move_frame(const Source& source, Shipment& shipment) {
   }
   if (frame.device().is_cpu()) return copy(frame, shipment, true);
   // Joining compares dictionaries and splices bitmaps, which only the host can do.
+  shipment.read(frame.storage);
+  if (options.max_copies.value_or(2) < 2) {
+    fail(ErrorCode::Unsupported,
+         "batches on a device are combined on the host, which takes 2 copies or more, and max_copies is {}",
+         options.max_copies.value_or(0));
+  }
   TransferOptions download = options;
   download.combine = false;
   download.copy = false;
   if (download.stream && download.stream->device() != frame.device()) download.stream.reset();
-  if (download.max_copies) download.max_copies = std::max(*download.max_copies - 1, 0);
   const Source on_host = to_host(source, download);
   shipment.follow(*on_host.receipt(), "the batches were combined on the host");
   return copy(on_host.state().frame, shipment, true);

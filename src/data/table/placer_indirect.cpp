@@ -157,6 +157,7 @@ void Placer::place_runs(const Array& array) {
       const std::int64_t end = part.begin + part.length;
       const std::int64_t first = find_run(found.first, width, 0, count, part.begin);
       const std::int64_t last = find_run(found.first, width, first, count, end - 1);
+      if (part.begin == 0 && first != 0) array.place.reject("its first run has no rows");
       if (last == count) array.place.reject("its run ends do not rise as far as its last row, {}", end - 1);
       range = {found.low_run + first, found.low_run + last + 1};
       rebased = arena_->make<Findings>();

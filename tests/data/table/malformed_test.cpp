@@ -107,7 +107,7 @@ constexpr auto kInTheData = std::to_array<Fault>({
   {"union offset 2", [](B b) -> Built& { return dense(b, 5, 2); }},
   {"type id -3", [](B b) -> Built& { return b.field("+us:5", 1, {b.values<std::int8_t>({-3})}, {&b.integers({1})}); }},
   {"do not rise: 4 follows 4", [](B b) -> Built& { return runs(b, {4, 4, 9}); }},
-  {"do not rise: 0 follows 0", [](B b) -> Built& { return runs(b, {0, 4, 9}); }},
+  {"first run has no rows", [](B b) -> Built& { return runs(b, {0, 4, 9}); }},
   {"as far as its last row", [](B b) -> Built& { return runs(b, {2, 4, 8}); }},
 });
 // clang-format on
