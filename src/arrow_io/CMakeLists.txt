@@ -1,0 +1,15 @@
+include(${PROJECT_SOURCE_DIR}/cmake/find_arrow.cmake)
+gpuferry_find_arrow(why_not)
+if(NOT TARGET gpuferry_arrow)
+  gpuferry_leave_out(arrow "${why_not}")
+  return()
+endif()
+
+add_library(gpuferry_arrow_io SHARED convert.cpp format.cpp input_file.cpp output_file.cpp read.cpp write.cpp)
+add_library(gpuferry::arrow_io ALIAS gpuferry_arrow_io)
+# The core library hides its helpers for messages, so this one has its own copy of their code.
+target_sources(gpuferry_arrow_io PRIVATE ${PROJECT_SOURCE_DIR}/src/core/fail.cpp)
+target_include_directories(gpuferry_arrow_io PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(gpuferry_arrow_io PUBLIC gpuferry gpuferry_arrow PRIVATE fmt::fmt)
+set_target_properties(gpuferry_arrow_io PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+gpuferry_warnings(gpuferry_arrow_io)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <arrow/result.h>
+#include <arrow/status.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace gpuferry::detail {
+
+/// How a step reports Arrow's failures: with this code, after these words.
+struct Step {
+  ErrorCode code;
+  std::string_view words;
+
+  void check(const arrow::Status& status) const {
+    if (status.ok()) return;
+    std::string_view cause = status.message();
+    while (cause.ends_with('\n')) cause.remove_suffix(1);
+    ErrorCode found = code;
+    if (status.IsNotImplemented()) found = ErrorCode::Unsupported;
+    if (status.IsOutOfMemory()) found = ErrorCode::OutOfMemory;
+    fail(found, "{}: {}", words, cause);
+  }
+
+  template <class T>
+  [[nodiscard]] T take(arrow::Result<T> result) const {
+    check(result.status());
+    return std::move(result).ValueUnsafe();
+  }
+};
+
+/// Throws `Io` for the system call that has just failed.
+[[noreturn]] inline void fail_with_errno(std::string_view words) {
+  const int number = errno;
+  fail(ErrorCode::Io, "{}: {}", words, std::generic_category().message(number));
+}
+
+/// Runs the body of a public call, and puts the operation and the file in front of its errors.
+template <class Body>
+decltype(auto) on_file(std::string_view operation, const std::filesystem::path& path, const Body& body) {
+  return in_operation(operation, detail::quoted(path.native()), body);
+}
+
+}  // namespace gpuferry::detail
