@@ -1,0 +1,10 @@
+#include "gpuferry/error.hpp"
+#include "load_command.hpp"
+
+namespace gpuferry::cli {
+
+void run_load(const LoadOptions& /*options*/) {
+  throw Error(ErrorCode::Unsupported, "load: this build reads no files, because when it was made " GPUFERRY_NO_ARROW);
+}
+
+}  // namespace gpuferry::cli

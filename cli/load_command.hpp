@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace gpuferry::cli {
+
+struct LoadOptions {
+  std::string file;
+  std::optional<std::string> device;
+  bool verify = false;
+  std::optional<std::int64_t> head;
+  std::optional<std::string> out;
+  bool json = false;
+};
+
+/// `gpuferry load`: a file to the device and back, with both receipts.
+void run_load(const LoadOptions& options);
+
+}  // namespace gpuferry::cli

@@ -1,0 +1,128 @@
+// The command line. Only this file includes CLI11, which is slow to compile: a command has an options struct and a
+// function that throws when it fails.
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+#include <span>
+
+#include "devices_command.hpp"
+#include "gpuferry/error.hpp"
+#include "gpuferry/version.hpp"
+#include "load_command.hpp"
+#include "output.hpp"
+
+namespace gpuferry::cli {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kUsage = 2;
+
+/// Adds a command with its `--json`, and returns it with the options that `run` will get.
+template <class Options>
+std::pair<CLI::App*, Options*> add_command(CLI::App& app, const char* name, const char* description,
+                                           void (*run)(const Options&)) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand(name, description);
+  command->add_flag("--json", options->json, "Print one JSON document");
+  command->callback([options, run] { run(*options); });
+  return {command, options.get()};
+}
+
+/// An option whose text reaches `take` as typed. Bound to an optional, an empty value would count as none given.
+void add_value(CLI::App& command, const char* name, const char* placeholder, const char* description,
+               const std::function<void(const std::string&)>& take) {
+  command.add_option_function<std::string>(name, take, description)->type_name(placeholder);
+}
+
+/// Decimal only: CLI11 would read "010" as eight.
+std::int64_t parse_count(const std::string& option, const std::string& text) {
+  std::int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || *end != '\0' || count < 0) {
+    throw CLI::ValidationError(option, fmt::format("'{}' is not a whole number of 0 or more", text));
+  }
+  return count;
+}
+
+void add_load(CLI::App& app) {
+  const auto [command, options] =
+      add_command(app, "load", "Send a file to a device and back, and print both receipts", run_load);
+  command->add_option("FILE", options->file, "A Parquet file, or an Arrow IPC file or stream")
+      ->required()
+      ->type_name("");
+  add_value(*command, "--device", "D", "cuda:N, opencl:N or cpu (default: GPUFERRY_DEVICE, else the best)",
+            [&device = options->device](const std::string& text) { device = text; });
+  command->add_flag("--verify", options->verify, "Compare what came back with the file, bit for bit");
+  add_value(*command, "--head", "N", "Print the first N rows that came back",
+            [&head = options->head](const std::string& text) { head = parse_count("--head", text); });
+  add_value(*command, "--out", "FILE", "Write what came back as .parquet, .arrow (IPC file) or .arrows (stream)",
+            [&out = options->out](const std::string& text) { out = text; });
+}
+
+std::string_view code_name(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+      return "invalid_argument";
+    case ErrorCode::InvalidData:
+      return "invalid_data";
+    case ErrorCode::Unsupported:
+      return "unsupported";
+    case ErrorCode::DeviceUnavailable:
+      return "device_unavailable";
+    case ErrorCode::OutOfMemory:
+      return "out_of_memory";
+    case ErrorCode::Driver:
+      return "driver";
+    case ErrorCode::Io:
+      return "io";
+    case ErrorCode::TimedOut:
+      return "timed_out";
+    case ErrorCode::Cancelled:
+      return "cancelled";
+  }
+  return "internal";
+}
+
+int parse_and_run(int argc, char** argv, bool json) {
+  CLI::App app("Moves arrays and Arrow tables to and from GPUs.", "gpuferry");
+  app.set_version_flag("--version", fmt::format("gpuferry {}", version()), "Print the version and exit");
+  app.require_subcommand(0, 1);
+  add_command(app, "devices", "List the devices, what each can do, and why a back end is missing", run_devices);
+  add_load(app);
+
+  try {
+    app.parse(argc, argv);
+    // CLI11's own check would answer a misspelt command with this too, instead of naming it.
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("A command");
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto commands = app.get_subcommands();
+    const std::string command = commands.empty() ? "" : commands.front()->get_name() + " ";
+    print_error("usage", fmt::format("{}; see `gpuferry {}--help`", error.what(), command), json);
+    return kUsage;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace gpuferry::cli
+
+int main(int argc, char** argv) {
+  using namespace gpuferry::cli;
+  // Looked for here, since a usage error must be JSON too.
+  const bool json = std::ranges::any_of(std::span(argv, argc), [](std::string_view word) { return word == "--json"; });
+  try {
+    return parse_and_run(argc, argv, json);
+  } catch (const gpuferry::Error& error) {
+    print_error(code_name(error.code()), error.what(), json);
+  } catch (const std::bad_alloc&) {
+    print_error(code_name(gpuferry::ErrorCode::OutOfMemory), "out of host memory", json);
+  } catch (const std::exception& error) {
+    print_error("internal", error.what(), json);
+  }
+  return kFailed;
+}

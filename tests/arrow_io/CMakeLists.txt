@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+add_executable(gpuferry_arrow_io_tests arrow_io_test.cpp ../support/device_test.cpp)
+target_include_directories(gpuferry_arrow_io_tests PRIVATE ..)
+target_link_libraries(gpuferry_arrow_io_tests PRIVATE gpuferry::arrow_io GTest::gtest GTest::gtest_main)
+if(TARGET gpuferry_cli_verify)
+  target_sources(gpuferry_arrow_io_tests PRIVATE verify_test.cpp)
+  target_link_libraries(gpuferry_arrow_io_tests PRIVATE gpuferry_cli_verify)
+endif()
+target_compile_options(gpuferry_arrow_io_tests PRIVATE -O0)
+set_target_properties(gpuferry_arrow_io_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+gpuferry_warnings(gpuferry_arrow_io_tests)
+
+add_test(NAME gpuferry_arrow_io_tests COMMAND gpuferry_arrow_io_tests --gtest_brief=1)
+set_tests_properties(gpuferry_arrow_io_tests PROPERTIES ENVIRONMENT GPUFERRY_FORCE_STAGING=1 TIMEOUT 300)

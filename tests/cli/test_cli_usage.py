@@ -1,0 +1,74 @@
+"""Help, the version, exit statuses, and `gpuferry devices`."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def test_version_is_the_projects(tool):
+    version = re.search(r"project\(gpuferry VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    assert tool.text("--version") == f"gpuferry {version}\n"
+
+
+@pytest.mark.parametrize("command", ["devices", "load"])
+def test_help_and_manual_agree(tool, command):
+    assert command in tool.text("--help")
+    options = set(re.findall(r"--[a-z]+", tool.text(command, "--help")))
+    assert {"--json", "--help"} <= options <= set(re.findall(r"--[a-z]+", (ROOT / "docs" / "cli.md").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ([], "command"),
+        (["lode"], "lode"),
+        (["devices", "extra"], "extra"),
+        (["load"], "FILE"),
+        (["load", "a", "surplus"], "surplus"),
+        (["load", "a", "--fast"], "--fast"),
+        (["load", "a", "--head", "-1"], "--head"),
+        (["load", "a", "--head", "2.5"], "2.5"),
+        (["load", "a", "--head", "9" * 30], "--head"),
+    ],
+)
+def test_wrong_usage_exits_with_2(tool, words, cause):
+    result = tool.run(*words, status=2)
+    assert result.stdout == b""
+    assert cause in result.stderr.decode()
+    assert tool.json(*words, status=2)["error"]["code"] == "usage"
+
+
+def test_devices_accounts_for_every_back_end(tool):
+    report, text = tool.json("devices"), tool.text("devices")
+    names = [device["name"] for device in report["devices"]]
+    assert names[-1] == "cpu"
+    assert re.search(rf"^{report['default']} .*\(default\)$", text, re.MULTILINE)
+    for device in report["devices"]:
+        assert device["memory_bytes"] > 0
+        assert device["model"] in text
+    assert {backend["name"] for backend in report["backends"]} == {"cuda", "opencl", "cpu"}
+    for backend in report["backends"]:
+        assert backend["device_count"] == sum(name.startswith(backend["name"]) for name in names)
+        assert (backend["reason"] is None) == (backend["device_count"] > 0)
+
+
+def test_devices_says_why_a_back_end_is_missing(tool):
+    env = {"CUDA_VISIBLE_DEVICES": "", "GPUFERRY_DEVICE": "cpu"}
+    (cuda,) = (backend for backend in tool.json("devices", env=env)["backends"] if backend["name"] == "cuda")
+    assert cuda["reason"]
+    assert f"no device: {cuda['reason']}" in tool.text("devices", env=env)
+
+
+def test_devices_works_when_the_default_is_absent(tool):
+    report = tool.json("devices", env={"GPUFERRY_DEVICE": "cuda:99"})
+    assert report["default"] is None
+    assert "cuda:99" in report["default_error"]
+    assert report["devices"]
+
+
+def test_output_that_cannot_be_written_is_a_failure(tool):
+    with open("/dev/full", "wb") as full:
+        assert b"standard output" in tool.run("devices", stdout=full, status=1).stderr
