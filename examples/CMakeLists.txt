@@ -1,0 +1,7 @@
+add_executable(gpuferry_example_round_trip round_trip.cpp)
+target_link_libraries(gpuferry_example_round_trip PRIVATE gpuferry::gpuferry)
+set_target_properties(gpuferry_example_round_trip PROPERTIES OUTPUT_NAME round_trip)
+gpuferry_warnings(gpuferry_example_round_trip)
+
+add_test(NAME example_round_trip COMMAND gpuferry_example_round_trip)
+set_tests_properties(example_round_trip PROPERTIES TIMEOUT 120)
