@@ -1,0 +1,69 @@
+# ./dev test [--full]
+
+failed_steps=()
+
+# step NAME COMMAND...: a failure is noted and the later steps still run, so one run shows everything that is wrong.
+step() {
+  say "$1"
+  "${@:2}" || failed_steps+=("$1")
+}
+
+finish_steps() {
+  ((${#failed_steps[@]} == 0)) || die "failed: $(printf '[%s] ' "${failed_steps[@]}")"
+}
+
+run_ctest() { ctest --test-dir "$1" --output-on-failure --no-tests=error "${@:2}"; }
+
+# sanitized FOLDER SANITIZERS [-Doption]...
+sanitized() {
+  configure "$1" TESTS "-DGPUFERRY_SANITIZE=$2" -DCMAKE_BUILD_TYPE=RelWithDebInfo \
+    "-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1" "${@:3}" && compile "$1" && run_ctest "$1"
+}
+
+under_asan() {
+  # CUDA maps memory in the gap that AddressSanitizer guards.
+  ASAN_OPTIONS=protect_shadow_gap=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+    LSAN_OPTIONS="suppressions='$root/scripts/leaks.supp':print_suppressions=0" sanitized build-asan address,undefined
+}
+
+under_tsan() {
+  # Drivers and Arrow are not instrumented, so their own synchronisation would look like races.
+  GPUFERRY_TEST_DEVICES=cpu TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 \
+    sanitized build-tsan thread -DGPUFERRY_{CUDA,OPENCL,ARROW_IO,CLI}=OFF
+}
+
+under_oclgrind() {
+  # We load OpenCL at run time, so Oclgrind must come in as the only driver and not by preloading.
+  local folder=$root/build/oclgrind driver
+  driver=$(find "$(dirname "$(command -v oclgrind)")/../lib" -name liboclgrind-rt-icd.so -print -quit)
+  rm -rf "$folder" && mkdir -p "$folder" && echo "$driver" >"$folder/oclgrind.icd" || return
+  OCL_ICD_VENDORS=$folder/ GPUFERRY_TEST_DEVICES=opencl:0 OCLGRIND_DATA_RACES=1 OCLGRIND_LOG=$folder/log \
+    OCLGRIND_GLOBAL_MEM_SIZE=$((2 << 30)) build/gpuferry_tests --gtest_brief=1 || return
+  # Oclgrind logs what it finds, and does not fail the program.
+  if [[ -s $folder/log ]]; then
+    cat "$folder/log"
+    return 1
+  fi
+}
+
+command_test() {
+  local full=false system="core cli python gtest opencl-device"
+  if [[ ${1:-} == --full ]]; then
+    full=true
+    system+=" oclgrind"
+    shift
+  fi
+  no_arguments "$@"
+  set_up "$system" "arrow build test" test-optional
+  build_with build PYTHON TESTS EXAMPLES WERROR
+
+  export GPUFERRY_FORCE_STAGING=1
+  step "C++ tests" run_ctest build
+  step "Python and command-line tests" "$python" -m pytest -q -rfEs python/tests tests/cli tests/examples
+  if $full; then
+    step "C++ tests under ASan and UBSan" under_asan
+    step "C++ tests under TSan" under_tsan
+    step "C++ tests under Oclgrind" under_oclgrind
+  fi
+  finish_steps
+}
