@@ -19,6 +19,11 @@ def as_stream(stream: Any, device: Device) -> Stream:
         return stream
     if hasattr(stream, "__index__") and not isinstance(stream, bool):
         return _borrow(device, operator.index(stream))
+    if type(stream) is getattr(sys.modules.get("torch"), "Stream", None) and stream.device.type == "cuda":
+        # The generic class, which torch.accelerator gives, does not show its handle.
+        stream = sys.modules["torch"].cuda.Stream(
+            stream_id=stream.stream_id, device_index=stream.device_index, device_type=stream.device_type
+        )
     handle, index = _describe(stream)
     if device.backend != "cuda" or index not in (None, device.index):
         device = Device(f"cuda:{index or 0}")

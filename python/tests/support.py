@@ -87,10 +87,10 @@ def block(stream):
 
 
 @contextlib.contextmanager
-def stalled(device):
+def stalled(device, native=None):
     """A stream that runs nothing until the block ends. If the test hangs on it, it opens, and the test fails."""
     gf.to_host(gf.to_device(np.zeros(1 << 20, np.uint8), device))  # First use may wait for the whole device.
-    stream = gf.Stream(device)
+    stream = gf.Stream(device) if native is None else gf.Stream.borrow(device, native)
     unblock = block(stream)
     ended = threading.Event()
     in_time = []

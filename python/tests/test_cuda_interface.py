@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpuferry as gf
-from support import Producer, assert_same, block, stalled
+from support import Producer, assert_same, stalled
 
 A = np.arange(12, dtype=np.int32).reshape(3, 4)
 
@@ -69,12 +69,8 @@ def test_stream_0_is_the_default_stream(cuda):
     producer = Producer(gf.to_device(A, cuda))
     assert_same(gf.to_host(producer, stream=0), A)
     assert producer.requests[0]["stream"] == 1
-    unblock = block(gf.Stream.borrow(cuda, 0))
-    try:
-        with pytest.raises(TimeoutError):
-            gf.to_host(producer.array, stream=0, timeout=0.02)
-    finally:
-        unblock()
+    with stalled(cuda, native=0), pytest.raises(TimeoutError):
+        gf.to_host(producer.array, stream=0, timeout=0.02)
 
 
 def test_the_cuda_stream_protocol(cuda):

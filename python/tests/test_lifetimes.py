@@ -27,7 +27,8 @@ def test_a_failed_call_keeps_nothing(device):
             gf.to_device([source, Producer(source)], device, **options)
     with pytest.raises(gf.Error):
         gf.to_device([source, Producer(source), object()], device)
-    assert eventually(lambda: (sys.getrefcount(source), device.memory_stats().in_use) <= before)
+    assert sys.getrefcount(source) == before[0]
+    assert device.memory_stats().in_use <= before[1]
 
 
 def test_out_is_not_kept(device):

@@ -103,6 +103,10 @@ def test_a_tensor_still_being_written_on_a_side_stream(gpu, told):
     assert_same(result, np.full_like(A, 7))
 
 
+def test_a_generic_stream(gpu):
+    assert_same(gf.to_host(gf.to_device(A, gpu), stream=torch.Stream(gpu)), A)
+
+
 def test_a_download_waits_for_the_stream_that_imported_our_tensor(gpu):
     tensor = gf.to_device(A, gpu)
     with torch.cuda.stream(torch.cuda.Stream(gpu)):
