@@ -256,6 +256,7 @@ class Column:
 
 @final
 class Table:
+    __iter__: None
     @property
     def num_rows(self) -> int: ...
     @property

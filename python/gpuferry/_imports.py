@@ -158,8 +158,8 @@ def _from_host_memory(value: Any) -> object:
         interface = getattr(value, "__array_interface__", None)
         if interface is None:
             raise UnsupportedError(
-                f"cannot move a {type(value).__qualname__}: it is not a dict, list or tuple, and offers neither Arrow "
-                "capsules, DLPack, the CUDA array interface nor the buffer protocol"
+                f"cannot move this {type(value).__qualname__}: it is not a dict, list or tuple, and offers neither "
+                "Arrow capsules, DLPack, the CUDA array interface nor the buffer protocol"
             ) from None
         if interface.get("mask") is not None:
             raise UnsupportedError(_MASKED) from None

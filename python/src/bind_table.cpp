@@ -198,6 +198,8 @@ void bind_table(nb::module_& module) {
                          nb::is_final(), nb::is_weak_referenceable());
   bind_residence(type);
   bind_arrow_exports(type);
+  // Indexing would otherwise iterate over columns while `len` counts rows, and NumPy would build the transpose.
+  type.attr("__iter__") = nb::none();
   type.def_prop_ro("num_rows", &Table::num_rows, "The number of rows.")
       .def_prop_ro("num_columns", &Table::num_columns, "The number of columns.")
       .def_prop_ro("num_batches", &Table::num_batches, "The number of batches.")

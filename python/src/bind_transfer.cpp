@@ -81,8 +81,8 @@ Tensor only_tensor(const char* operation, const char* argument, const Flattened&
       return unlocked([&] { return column->to_tensor(); });
     }
   }
-  throw Error(ErrorCode::InvalidArgument,
-              std::string(operation) + ": with out, " + argument + " must be one array, not a nest or Arrow data");
+  throw Error(ErrorCode::InvalidArgument, std::string(operation) + ": to fill an array, " + argument +
+                                              " must be one array, not a nest or Arrow data");
 }
 
 Tensor as_destination(const char* operation, nb::handle out) {

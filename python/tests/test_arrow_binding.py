@@ -68,6 +68,8 @@ def test_bad_keys():
         table.select("id")
     with pytest.raises(gf.UnsupportedError, match="only slices"):
         table["id"][0]
+    with pytest.raises(TypeError):
+        np.asarray(table.select(["id"]))
 
 
 def test_columns_selects_before_moving(device):

@@ -22,7 +22,7 @@ A = np.arange(6)
         (np.zeros(2, np.longdouble), "float128"),
         (np.ma.array([1, 2], mask=[0, 1]), "mask"),
         (np.ma.array([1, 2]), "mask"),
-        (range(3), "cannot move a range"),
+        (range(3), "cannot move this range"),
     ],
 )
 def test_what_is_not_a_tensor_says_why(device, source, words):

@@ -14,7 +14,9 @@ STUB = ast.parse((PACKAGE / "_core.pyi").read_text())
 CLASSES = {node.name: node for node in STUB.body if isinstance(node, ast.ClassDef) and node.name[0] != "_"}
 
 # Python supplies these, or every object has them.
-UNLISTED = {"__buffer__", "__class_getitem__"} | set(dir(object)) | {"__module__", "__weakref__", "__dict__"}
+UNLISTED = (
+    {"__buffer__", "__iter__", "__class_getitem__"} | set(dir(object)) | {"__module__", "__weakref__", "__dict__"}
+)
 # Methods that a property hands out, so that they can be absent.
 CONDITIONAL = {"__arrow_c_array__", "__arrow_c_device_array__"}
 
