@@ -59,7 +59,7 @@ struct Frame {
   SchemaPtr schema;
   StoragePtr storage;
   TicketPtr ticket;
-  std::vector<Node> nodes;  ///< Batch by batch, in the order of the schema's fields.
+  RecycledVector<Node> nodes;  ///< Batch by batch, in the order of the schema's fields.
   std::vector<DataBuffer> data_buffers;
   std::int64_t num_rows = 0;
 

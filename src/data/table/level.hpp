@@ -75,8 +75,8 @@ struct Level {
   std::uint32_t first_field = 0;
   std::uint32_t end_field = 0;
   std::size_t num_batches = 0;
-  std::vector<Slot> slots;
-  std::vector<Part> parts;
+  RecycledVector<Slot> slots;
+  RecycledVector<Part> parts;
 
   [[nodiscard]] Slot& slot(std::uint32_t field, std::size_t batch) noexcept {
     return slots[(field - first_field) * num_batches + batch];

@@ -42,7 +42,7 @@ Placer::Placer(const Frame& source, Shipment& shipment, bool combine)
   const std::size_t batches = combine ? 1 : source.num_batches();
   result_.nodes.resize(batches * source.num_fields());
   pieces_.reserve(source.nodes.size());
-  level_ = {0, 1, batches, std::vector<Slot>(batches), {}};
+  level_ = {0, 1, batches, RecycledVector<Slot>(batches), {}};
   for (std::size_t batch = 0; batch < source.num_batches(); ++batch) {
     level_.add(level_.slots[combine ? 0 : batch], {Rows::all(source.batch(batch).front())});
   }

@@ -80,7 +80,7 @@ class Placer {
   Frame result_;
   Level level_;
   Level next_;
-  std::vector<Piece> pieces_;
+  RecycledVector<Piece> pieces_;
   std::size_t size_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
+#include "data/table/recycled.hpp"
 #include "gpuferry/arrow_abi.h"
 
 namespace gpuferry::detail {
@@ -64,7 +65,7 @@ struct Field {
 /// A tree of fields in breadth-first order: the root is field 0, and siblings, like whole levels, are neighbours.
 class SchemaState {
  public:
-  std::vector<Field> fields;
+  RecycledVector<Field> fields;
   std::string text;
   bool is_table = false;  ///< The root's children are the columns.
 
