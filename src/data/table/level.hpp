@@ -53,7 +53,7 @@ struct Findings {
 };
 
 /// Rows of the source that go into one array of the result.
-struct Part : Rows {
+struct SlotPart : Rows {
   Findings* findings = nullptr;  ///< Null if nothing had to be read.
 
   [[nodiscard]] std::int64_t nulls() const noexcept {
@@ -76,24 +76,24 @@ struct Level {
   std::uint32_t end_field = 0;
   std::size_t num_batches = 0;
   RecycledVector<Slot> slots;
-  RecycledVector<Part> parts;
+  RecycledVector<SlotPart> parts;
 
   [[nodiscard]] Slot& slot(std::uint32_t field, std::size_t batch) noexcept {
     return slots[(field - first_field) * num_batches + batch];
   }
-  [[nodiscard]] std::span<Part> parts_of(const Slot& slot) noexcept {
+  [[nodiscard]] std::span<SlotPart> parts_of(const Slot& slot) noexcept {
     return std::span(parts).subspan(slot.first_part, slot.num_parts);
   }
 
   /// Appends to a slot, whose parts must be added one after another.
-  void add(Slot& slot, const Part& part) {
+  void add(Slot& slot, const SlotPart& part) {
     if (slot.num_parts++ == 0) slot.first_part = parts.size();
     parts.push_back(part);
   }
 };
 
 /// Whether `parts` is all of an array that we laid out, which then moves as it is, unread.
-inline bool is_whole(const Frame& source, std::span<const Part> parts) noexcept {
+inline bool is_whole(const Frame& source, std::span<const SlotPart> parts) noexcept {
   return source.is_laid_out() && parts.size() == 1 && parts[0].begin == 0 && parts[0].length == parts[0].node->capacity;
 }
 

@@ -72,7 +72,7 @@ void Placer::open_next_level() {
 }
 
 Placer::Array Placer::array_of(Place place, std::size_t batch) noexcept {
-  const std::span<Part> parts = level_.parts_of(level_.slot(place.index, batch));
+  const std::span<SlotPart> parts = level_.parts_of(level_.slot(place.index, batch));
   return {place, batch, parts, node_of(place.index, batch), is_whole(*source_, parts)};
 }
 
@@ -104,7 +104,7 @@ void Placer::place_field(Place place) {
 void Placer::place_validity(const Array& array) {
   Node& node = array.node;
   const Field& field = array.place.field();
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     const auto length = checked_add(node.length, part.length);
     if (!length) array.place.fail(ErrorCode::Unsupported, "its combined length overflows");
     node.length = *length;
@@ -125,7 +125,7 @@ void Placer::place_values(const Array& array, bool packed) {
   switch (field.layout) {
     case Layout::Fixed:
       array.node.first = packed ? Address{nullptr, size_} : align();
-      for (const Part& part : array.parts) {
+      for (const SlotPart& part : array.parts) {
         append(array.place, element(part.node->first, part.begin, field.width),
                static_cast<std::size_t>(part.length * field.width),
                part.findings != nullptr ? part.findings->transform : nullptr);
@@ -159,7 +159,7 @@ void Placer::place_values(const Array& array, bool packed) {
   }
   const std::int64_t scale = field.layout == Layout::FixedList ? field.width : 1;
   for (std::uint32_t child = 0; child < field.num_children; ++child) {
-    for (const Part& part : array.parts) descend(array, child, part, part.begin * scale, part.length * scale);
+    for (const SlotPart& part : array.parts) descend(array, child, part, part.begin * scale, part.length * scale);
   }
 }
 
@@ -167,7 +167,7 @@ Address Placer::place_bits(const Array& array, Address Node::* bitmap, Bits Find
   const Address start = align();
   const std::size_t size = bytes_of_bits(0, array.node.length);
   if (size == 0) return start;
-  const Part& first = array.parts.front();
+  const SlotPart& first = array.parts.front();
   if (array.parts.size() == 1) {
     const std::int64_t shift = first.begin % 8;
     append(array.place, element(first.node->*bitmap, first.begin / 8, 1), size,
@@ -177,7 +177,7 @@ Address Placer::place_bits(const Array& array, Address Node::* bitmap, Bits Find
   std::vector<JoinBits::Segment> segments;
   segments.reserve(array.parts.size());
   std::int64_t end = 0;
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     end += part.length;
     segments.push_back({part.findings != nullptr ? part.findings->*seen : Bits{}, end});
   }
@@ -187,20 +187,20 @@ Address Placer::place_bits(const Array& array, Address Node::* bitmap, Bits Find
 
 Address Placer::place_elements(const Array& array, Address Node::* buffer, std::int32_t width) {
   const Address start = align();
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     append(array.place, element(part.node->*buffer, part.begin, width), static_cast<std::size_t>(part.length * width));
   }
   return start;
 }
 
-void Placer::descend(const Array& array, std::uint32_t child, const Part& part, std::int64_t row, std::int64_t length,
-                     Findings* findings) {
+void Placer::descend(const Array& array, std::uint32_t child, const SlotPart& part, std::int64_t row,
+                     std::int64_t length, Findings* findings) {
   const Node& node = child_node(array.place, *part.node, child);
   next_.add(next_.slot(array.place.child(child).index, array.batch), {{&node, node.offset + row, length}, findings});
 }
 
 void Placer::descend_whole(const Array& array) {
-  const Part& part = array.parts.front();
+  const SlotPart& part = array.parts.front();
   for (std::uint32_t child = 0; child < array.place.field().num_children; ++child) {
     descend(array, child, part, 0, child_node(array.place, *part.node, child).length);
   }

@@ -33,7 +33,7 @@ class Placer {
   struct Array {
     Place place;
     std::size_t batch;
-    std::span<Part> parts;
+    std::span<SlotPart> parts;
     Node& node;
     bool whole;  ///< See `is_whole`.
   };
@@ -60,7 +60,7 @@ class Placer {
                      std::span<const std::size_t> chosen);
 
   /// Gives a child of `array` the `length` rows from `row` of that child in `part`.
-  void descend(const Array& array, std::uint32_t child, const Part& part, std::int64_t row, std::int64_t length,
+  void descend(const Array& array, std::uint32_t child, const SlotPart& part, std::int64_t row, std::int64_t length,
                Findings* findings = nullptr);
   void descend_whole(const Array& array);
 

@@ -19,7 +19,7 @@ void advance(Place place, std::int64_t& position, std::int64_t count, std::int32
 }
 
 /// What the offsets of a part that has rows span, checked.
-Range span_of(Place place, const Part& part) {
+Range span_of(Place place, const SlotPart& part) {
   const Findings& found = *part.findings;
   const std::int32_t width = place.field().width;
   const Range range{load_integer(found.first, 0, width), load_integer(found.last, 0, width)};
@@ -30,7 +30,9 @@ Range span_of(Place place, const Part& part) {
   return range;
 }
 
-std::span<Range> ranges_of(const Part& part) { return part.length != 0 ? part.findings->ranges : std::span<Range>(); }
+std::span<Range> ranges_of(const SlotPart& part) {
+  return part.length != 0 ? part.findings->ranges : std::span<Range>();
+}
 
 }  // namespace
 
@@ -49,7 +51,7 @@ void Placer::place_by_offsets(const Array& array) {
     append(place, array.parts.empty() ? Address{} : array.parts[0].node->first, bytes(1),
            arena_->make<JoinBits>(std::span<const JoinBits::Segment>()));
   } else {
-    for (const Part& part : array.parts) {
+    for (const SlotPart& part : array.parts) {
       if (part.length == 0) continue;
       const Range range = span_of(place, part);
       const bool continues = size_ != node.first.offset;
@@ -66,7 +68,7 @@ void Placer::place_by_offsets(const Array& array) {
     node.second = align();
     node.data_size = total;
   }
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     Range range{0, array.whole ? total : 0};
     if (!array.whole && part.length != 0) range = span_of(place, part);
     if (is_list) {
@@ -81,7 +83,7 @@ void Placer::place_views(const Array& array) {
   auto& data = result_.data_buffers;
   Node& node = array.node;
   node.first_data = static_cast<std::uint32_t>(data.size());
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     const std::span<const DataBuffer> sources = source_->data_of(*part.node);
     if (array.whole) {
       for (const DataBuffer& source : sources) {
@@ -109,7 +111,7 @@ void Placer::place_referenced_children(const Array& array) {
   const Field& field = array.place.field();
   for (std::uint32_t child = 0; child < field.num_children; ++child) {
     std::int64_t total = 0;
-    for (const Part& part : array.parts) {
+    for (const SlotPart& part : array.parts) {
       const auto ranges = std::ranges::equal_range(ranges_of(part), child, {}, &Range::group);
       // Even a child with no rows may have a dictionary to keep.
       if (ranges.empty()) descend(array, child, part, 0, 0);
@@ -126,7 +128,7 @@ Address Placer::place_redirected(const Array& array, Address Node::* buffer) {
   const std::int32_t width = array.place.field().width;
   if (array.whole) return place_elements(array, buffer, width);
   const Address start = align();
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     if (part.length == 0) continue;
     append(array.place, element(part.node->*buffer, part.begin, width), static_cast<std::size_t>(part.length * width),
            arena_->make<Redirect>(*part.findings->referrers, part.findings->ranges));
@@ -137,7 +139,7 @@ Address Placer::place_redirected(const Array& array, Address Node::* buffer) {
 void Placer::place_type_ids(const Array& array) {
   const Transform* check = source_->is_laid_out() ? nullptr : arena_->make<CheckTypeIds>(array.place);
   array.node.first = align();
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     append(array.place, element(part.node->first, part.begin, 1), static_cast<std::size_t>(part.length), check);
   }
 }
@@ -148,7 +150,7 @@ void Placer::place_runs(const Array& array) {
   std::vector<Range> runs;
   runs.reserve(array.parts.size());
   std::int64_t total = 0;
-  for (const Part& part : array.parts) {
+  for (const SlotPart& part : array.parts) {
     Range& range = runs.emplace_back();
     Findings* rebased = nullptr;
     if (part.length != 0) {
@@ -179,7 +181,7 @@ void Placer::place_dictionaries(Place place) {
     if (level_.slot(place.index, batch).same_as != Slot::kOwn) continue;
     const Array array = array_of(place, batch);
     chosen.clear();
-    for (const Part& part : array.parts) chosen.push_back(distinct.add(child_node(place, *part.node, 0)));
+    for (const SlotPart& part : array.parts) chosen.push_back(distinct.add(child_node(place, *part.node, 0)));
     // Only `combine` gives one array parts from several batches, and then there is no other array.
     if (std::ranges::any_of(chosen, [&](std::size_t index) { return index != chosen.front(); })) {
       return place_unified(array, distinct.nodes(), chosen);
@@ -202,7 +204,7 @@ void Placer::place_unified(const Array& array, std::span<const Node* const> dict
   const std::int32_t width = array.place.field().width;
   array.node.first = align();
   for (std::size_t index = 0; index < array.parts.size(); ++index) {
-    const Part& part = array.parts[index];
+    const SlotPart& part = array.parts[index];
     const Bits validity = part.findings != nullptr ? part.findings->validity : Bits{};
     append(array.place, element(part.node->first, part.begin, width), static_cast<std::size_t>(part.length * width),
            arena_->make<Reindex>(array.place, validity, unified.indices[chosen[index]]));

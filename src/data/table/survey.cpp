@@ -17,7 +17,7 @@ constexpr std::int64_t kSpareRuns = 4096;
 
 /// A part of a run-end array, whose runs are being looked for.
 struct RunSearch {
-  const Part* part;
+  const SlotPart* part;
   Address ends;
   std::int32_t width;
   bool stuck = false;  ///< Its ends are invalid, which the caller will find.
@@ -55,11 +55,11 @@ class Surveyor {
   Surveyor(const Frame& source, Arena& arena, Shipment& shipment)
       : source_(&source), arena_(&arena), shipment_(&shipment), reader_(source.storage, arena, &shipment) {}
 
-  void request(Place place, std::span<Part> parts) {
+  void request(Place place, std::span<SlotPart> parts) {
     if (is_whole(*source_, parts)) return;
     const Layout layout = place.field().layout;
     const bool joined = parts.size() > 1;
-    for (Part& part : parts) {
+    for (SlotPart& part : parts) {
       if (part.length == 0) continue;
       const std::int64_t nulls = has_validity(layout) ? part.node->nulls_among(part.length) : 0;
       if (nulls == kUnknown || (nulls != 0 && (joined || layout == Layout::View))) {
@@ -92,7 +92,7 @@ class Surveyor {
   }
 
  private:
-  Findings& findings(Part& part) {
+  Findings& findings(SlotPart& part) {
     if (part.findings == nullptr) part.findings = arena_->make<Findings>();
     part.findings->nulls = part.node->nulls_among(part.length);
     return *part.findings;
@@ -102,7 +102,7 @@ class Surveyor {
     return reader_.fetch(element(array, first, width), static_cast<std::size_t>(count * width));
   }
 
-  void request_offsets(Place place, Part& part) {
+  void request_offsets(Place place, SlotPart& part) {
     const Node& node = *part.node;
     const std::int32_t width = place.field().width;
     const std::int64_t end = part.begin + part.length;
@@ -115,7 +115,7 @@ class Surveyor {
     }
   }
 
-  void request_references(Place place, Part& part) {
+  void request_references(Place place, SlotPart& part) {
     const Node& node = *part.node;
     const Field& field = place.field();
     referring_.push_back(&findings(part));
@@ -130,7 +130,7 @@ class Surveyor {
     });
   }
 
-  void request_runs(Place place, Part& part) {
+  void request_runs(Place place, SlotPart& part) {
     const Node& ends = child_node(place, *part.node, 0);
     const std::int32_t width = place.child(0).field().width;
     // Each run has a row or more, so row n lies in run n at the latest.
@@ -156,11 +156,11 @@ class Surveyor {
 
   void count_nulls() {
     const auto count = [&](std::size_t index) {
-      const Part& part = *uncounted_[index];
+      const SlotPart& part = *uncounted_[index];
       part.findings->nulls = count_zeros(part.findings->validity, part.length);
     };
     std::int64_t bits = 0;
-    for (const Part* part : uncounted_) bits += std::min(part->length, kParallelBits);
+    for (const SlotPart* part : uncounted_) bits += std::min(part->length, kParallelBits);
     if (uncounted_.size() > 1 && bits > kParallelBits) return shipment_->parallel_for(uncounted_.size(), count);
     for (std::size_t index = 0; index < uncounted_.size(); ++index) count(index);
   }
@@ -169,7 +169,7 @@ class Surveyor {
   Arena* arena_;
   Shipment* shipment_;
   Reader reader_;
-  std::vector<const Part*> uncounted_;
+  std::vector<const SlotPart*> uncounted_;
   std::vector<Referrers> referrers_;
   std::vector<Findings*> referring_;
   std::vector<RunSearch> searches_;
