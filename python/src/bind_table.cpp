@@ -33,11 +33,6 @@ std::string list_fields(const Schema& schema) {
   return text;
 }
 
-/// A repr must be printable whatever bytes the names hold.
-nb::object printable(const std::string& text) {
-  return checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
 template <class Class>
 Class slice_rows(const Class& self, const nb::slice& rows) {
   const auto [start, stop, step, length] = rows.compute(count_rows(self));

@@ -17,7 +17,7 @@ const Device& device_of(const Data& data) {
 }
 
 /// The device that a bare handle is a stream of: CUDA before OpenCL, and the destination before the sources.
-const Device& stream_device(const Device& destination, std::span<const Data> sources) {
+Device stream_device(const Device& destination, std::span<const Data> sources) {
   for (const Backend backend : {Backend::Cuda, Backend::OpenCL}) {
     if (destination.backend() == backend) return destination;
     for (const Data& source : sources) {
@@ -109,7 +109,7 @@ class Pending {
   Pending(Transfer<Tensor> transfer, nb::handle out) : transfer_(std::move(transfer)), result_(nb::borrow(out)) {}
 
   [[nodiscard]] const TransferBase& base() const {
-    return std::visit([](const TransferBase& transfer) -> const TransferBase& { return transfer; }, transfer_);
+    return *std::visit([](const TransferBase& transfer) { return &transfer; }, transfer_);
   }
 
   nb::object result(nb::handle timeout) {

@@ -98,7 +98,7 @@ void after_fork_in_child() {
 }
 
 void set_error(const char* name, std::string_view message) {
-  const nb::object text = checked(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+  const nb::object text = printable(message);
   try {
     PyErr_SetObject(from_package("_errors", name).ptr(), text.ptr());
   } catch (const nb::python_error&) {
@@ -167,8 +167,9 @@ void raise_error(const char* name, std::string_view message) {
   throw nb::python_error();
 }
 
-nb::str decode(std::string_view bytes) {
-  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape")));
+nb::str decode(std::string_view bytes, const char* errors) {
+  return nb::borrow<nb::str>(
+      checked(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), errors)));
 }
 
 std::string encode(nb::handle text) {

@@ -54,8 +54,11 @@ inline nb::object checked(PyObject* result) {
 }
 
 /// Names need not be UTF-8: stray bytes go to surrogates and back, as file names do.
-nb::str decode(std::string_view bytes);
+nb::str decode(std::string_view bytes, const char* errors = "surrogateescape");
 std::string encode(nb::handle text);
+
+/// A message or a repr must be printable whatever bytes the names in it hold.
+inline nb::str printable(std::string_view bytes) { return decode(bytes, "backslashreplace"); }
 
 /// For messages.
 std::string repr_of(nb::handle object);
