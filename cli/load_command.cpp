@@ -2,6 +2,8 @@
 
 #include <arrow/table.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <nlohmann/json.hpp>
 
@@ -26,14 +28,25 @@ auto step(std::string label, double& seconds, const Body& body) {
   return result;
 }
 
+/// Refuses, before the long work, a format that we do not write, and a file that the report would be mixed into.
+void check_output(const std::string& path) {
+  arrow_io::output_format(path);
+  struct stat file{};
+  struct stat report{};
+  if (::stat(path.c_str(), &file) == 0 && ::fstat(STDOUT_FILENO, &report) == 0 && !S_ISCHR(file.st_mode) &&
+      file.st_dev == report.st_dev && file.st_ino == report.st_ino) {
+    throw Error(ErrorCode::InvalidArgument,
+                fmt::format("write('{}'): it is standard output, where the report goes", path));
+  }
+}
+
 /// The steps of one run. Each prints its line as it ends, or for `--json` adds to the one document.
 class Load {
  public:
   explicit Load(const LoadOptions& options) : options_(options) {}
 
   void run() {
-    // A name that cannot be written is refused before the long work.
-    if (options_.out) arrow_io::output_format(*options_.out);
+    if (options_.out) check_output(*options_.out);
     const Device device = open();
     const auto original = read();
     const Table sent = convert(*original);

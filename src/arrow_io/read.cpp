@@ -17,7 +17,7 @@ using detail::fail;
 using detail::Step;
 using Source = std::shared_ptr<arrow::io::BufferReader>;
 
-constexpr Step kParquet{ErrorCode::InvalidData, "the Parquet data is damaged"};
+constexpr Step kParquet{ErrorCode::InvalidData, "the Parquet data is damaged or cannot be decoded"};
 constexpr Step kIpcFile{ErrorCode::InvalidData, "the Arrow IPC file is damaged"};
 constexpr Step kIpcStream{ErrorCode::InvalidData, "the Arrow IPC stream is cut short or damaged"};
 

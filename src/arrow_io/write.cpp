@@ -96,9 +96,32 @@ void write_ipc(const arrow::Table& table, Format format, const Sink& sink, const
   kWriting.check(writer->Close());
 }
 
+bool has_null_fixed_list(const arrow::ArrayData& data, bool under_null) {
+  const bool null = under_null || data.GetNullCount() > 0;
+  const arrow::Type::type id = data.type->storage_id();
+  if (null && id == arrow::Type::FIXED_SIZE_LIST) return true;
+  return std::ranges::any_of(data.child_data, [&](const auto& child) {
+    return has_null_fixed_list(*child, null && id == arrow::Type::STRUCT);
+  });
+}
+
+/// Arrow writes these tables without a word, and then cannot read them back.
+arrow::Status check_parquet_keeps(const arrow::Table& table) {
+  if (table.num_columns() == 0 && table.num_rows() > 0) return arrow::Status::Invalid("it has rows and no columns");
+  for (int index = 0; index < table.num_columns(); ++index) {
+    for (const auto& chunk : table.columns()[index]->chunks()) {
+      if (has_null_fixed_list(*chunk->data(), /*under_null=*/false)) {
+        return arrow::Status::Invalid("column ", detail::quoted(table.field(index)->name()),
+                                      " has a null in place of a fixed-size list");
+      }
+    }
+  }
+  return arrow::Status::OK();
+}
+
 void write_parquet(const arrow::Table& table, const Sink& sink, const RowsDone& rows_done) {
   const auto check = [](const arrow::Status& status) { (status.IsIOError() ? kWriting : kParquet).check(status); };
-  if (table.num_columns() == 0 && table.num_rows() > 0) check(arrow::Status::Invalid("it has rows and no columns"));
+  check(check_parquet_keeps(table));
   const auto properties =
       parquet::WriterProperties::Builder().compression(arrow::Compression::SNAPPY)->enable_page_checksum()->build();
   auto opened = parquet::arrow::FileWriter::Open(*table.schema(), arrow::default_memory_pool(), sink, properties,

@@ -74,22 +74,48 @@ def test_a_write_that_fails_midway_leaves_the_old_file(tool, save, sample, tmp_p
     assert {path.name for path in tmp_path.iterdir()} == {"input", name}
 
 
-def test_a_type_that_parquet_lacks_leaves_the_old_file(tool, save, tmp_path):
+PAIR = pa.list_(pa.int8(), 2)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (pa.table({"x": pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])}), "union"),
+        (pa.table({"x": pa.array([[1, 2], None], PAIR)}), "fixed-size list"),
+        (
+            pa.table({"x": pa.StructArray.from_arrays([pa.array([[1, 2]], PAIR)], ["p"], mask=pa.array([True]))}),
+            "fixed-size list",
+        ),
+        (pa.table({"x": [1]}).select([]), "no columns"),
+    ],
+)
+def test_a_table_that_parquet_would_lose_leaves_the_old_file(tool, save, tmp_path, table, cause):
     out = tmp_path / "old.parquet"
     out.write_text("precious")
-    table = pa.table({"u": pa.UnionArray.from_sparse(pa.array([0], pa.int8()), [pa.array([1])])})
     error = tool.load_error(save(table), "--out", out)
     assert error["code"] == "unsupported"
-    assert "union" in error["message"]
+    assert cause in error["message"]
     assert out.read_text() == "precious"
 
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("out.csv", "cannot be written"), ("absent/o.arrow", "No such file"), (".", "Is a directory"), ("", "empty")],
+    [
+        ("out.csv", "cannot be written"),
+        ("absent/o.arrow", "No such file"),
+        (".", "Is a directory"),
+        ("", "empty"),
+        ("/dev/stdout", "standard output"),
+    ],
 )
 def test_names_that_cannot_be_written(tool, save, sample, tmp_path, name, cause):
     message = tool.load_error(save(sample), "--out", name, cwd=tmp_path)["message"]
     assert message.startswith(f"write('{name}'): ")
     assert cause in message
     assert [path.name for path in tmp_path.iterdir()] == ["input"]
+
+
+def test_parquet_keeps_fixed_size_lists_inside_a_null_list(tool, save, tmp_path):
+    table = pa.table({"x": pa.array([[[1, None]], None], pa.list_(PAIR))})
+    tool.load(save(table), "--out", tmp_path / "o.parquet")
+    assert pq.read_table(tmp_path / "o.parquet").to_pylist() == table.to_pylist()
