@@ -150,11 +150,12 @@ void Shipment::prepare(bool caller_waits) {
 }
 
 void Shipment::check_stream() const {
-  if (!options_.stream || has_stream_on(destination_)) return;
+  if (!options_.stream || is_stream_ordered()) return;
   bool has_device = !destination_.is_cpu();
   for (const auto& from : held_.consignments) {
+    if (from->source.is_cpu()) continue;
     if (has_stream_on(from->source)) return;
-    has_device = has_device || !from->source.is_cpu();
+    has_device = true;
   }
   if (has_device) {
     fail(ErrorCode::InvalidArgument, "the stream is of {}, which is neither the source's context nor the destination's",

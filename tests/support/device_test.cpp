@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <sstream>
 
+#include "support/simulated_gpu.hpp"
+
 namespace gpuferry::test {
 
 std::vector<std::string> device_names() {
@@ -13,8 +15,15 @@ std::vector<std::string> device_names() {
     for (std::string name; std::getline(list, name, ',');) names.push_back(name);
   } else {
     for (const Device& device : devices()) names.push_back(device.name());
+    names.emplace_back("simulated");
   }
   return names;
+}
+
+Device DeviceTest::device() {
+  if (GetParam() != "simulated") return Device(GetParam());
+  static const SimulatedGpu gpu({.memory = 8 * detail::kGiB});
+  return gpu.device();
 }
 
 std::string device_label(const testing::TestParamInfo<std::string>& info) {

@@ -10,7 +10,7 @@
 
 namespace gpuferry::test {
 
-/// The devices named in `GPUFERRY_TEST_DEVICES` (with commas between), else all that are present.
+/// The devices named in `GPUFERRY_TEST_DEVICES` (with commas between), else all that are present and "simulated".
 std::vector<std::string> device_names();
 
 /// "cuda:0" as "cuda_0".
@@ -19,7 +19,15 @@ std::string device_label(const testing::TestParamInfo<std::string>& info);
 /// A test that runs once on each device.
 class DeviceTest : public testing::TestWithParam<std::string> {
  protected:
-  [[nodiscard]] static Device device() { return Device(GetParam()); }
+  [[nodiscard]] static Device device();
+};
+
+/// The same for tests that need streams or a link, which `cpu` lacks.
+class GpuTest : public DeviceTest {
+ protected:
+  void SetUp() override {
+    if (device().is_cpu()) GTEST_SKIP() << "cpu has no streams and no link";
+  }
 };
 
 /// Whether `body` throws an `Error` with this code, and with `words` in its message.
@@ -38,8 +46,14 @@ testing::AssertionResult fails(ErrorCode code, std::string_view words, const Bod
 
 }  // namespace gpuferry::test
 
+/// For tests of interfaces that name a device by its type and index.
+#define GPUFERRY_SKIP_IF_SIMULATED() \
+  if (GetParam() == "simulated") GTEST_SKIP() << "no interface has a name for the simulated device"
+
+#define GPUFERRY_SUITE(Suite, Fixture)   \
+  using Suite = gpuferry::test::Fixture; \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(gpuferry::test::device_names()), gpuferry::test::device_label)
+
 /// Declares a suite whose `TEST_P`s run on each device.
-#define GPUFERRY_DEVICE_SUITE(Suite)                                                       \
-  using Suite = gpuferry::test::DeviceTest;                                                \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(gpuferry::test::device_names()), \
-                           gpuferry::test::device_label)
+#define GPUFERRY_DEVICE_SUITE(Suite) GPUFERRY_SUITE(Suite, DeviceTest)
+#define GPUFERRY_GPU_SUITE(Suite) GPUFERRY_SUITE(Suite, GpuTest)

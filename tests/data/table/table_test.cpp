@@ -106,6 +106,7 @@ TEST_P(Tables, ASlicePastRowTwoToThe31MovesOnlyItsBytes) {
 }
 
 TEST_P(Tables, EmptyArraysMayHaveNullBuffers) {
+  GPUFERRY_SKIP_IF_SIMULATED();
   ArrowBuilder builder;
   Built& strings = builder.field("u", 0, {nullptr, nullptr, nullptr});
   Built& views = builder.field("vu", 0, {nullptr, nullptr, nullptr});
@@ -126,6 +127,7 @@ TEST_P(Tables, EmptyArraysMayHaveNullBuffers) {
 }
 
 TEST_P(Tables, TheDeviceInterfaceCarriesASlice) {
+  GPUFERRY_SKIP_IF_SIMULATED();
   const Table slice = upload_sample(device()).slice(1, 2);
   ArrowDeviceArray array{};
   slice.export_to(&array);
@@ -147,6 +149,7 @@ TEST_P(Tables, TheDeviceInterfaceCarriesASlice) {
 }
 
 TEST_P(Tables, TheSyncEventPointsToTheEvent) {
+  GPUFERRY_SKIP_IF_SIMULATED();
   if (device().is_cpu()) GTEST_SKIP() << "cpu has no events";
   const Table table = upload_sample(device());
   ArrowDeviceArray array{};
@@ -164,6 +167,7 @@ TEST_P(Tables, TheSyncEventPointsToTheEvent) {
 }
 
 TEST_P(Tables, BadOffsetsOnTheDeviceAreRefused) {
+  GPUFERRY_SKIP_IF_SIMULATED();
   ArrowBuilder builder;
   const std::array<std::int32_t, 4> offsets{0, 3, 2, 4};
   const Tensor tensor = to_device(Tensor::borrow(offsets), device());
@@ -190,6 +194,7 @@ TEST_P(Tables, TheSizesOfViewsStayOnTheHost) {
 }
 
 TEST_P(Tables, AChildOutlivesItsExportedParent) {
+  GPUFERRY_SKIP_IF_SIMULATED();
   Released<ArrowSchema> schema;
   ArrowDeviceArray array{};
   {

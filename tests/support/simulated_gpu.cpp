@@ -1,0 +1,261 @@
+#include "support/simulated_gpu.hpp"
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+#include <thread>
+
+#include "backend/cpu/cpu_context.hpp"
+#include "core/fail.hpp"
+#include "memory/device_state.hpp"
+
+namespace gpuferry::test {
+namespace {
+
+using detail::Address;
+using detail::Direction;
+using detail::DriverEvent;
+using detail::NativeStream;
+using detail::Pinning;
+
+/// Runs steps in order on a thread of its own. A step that returns false is tried again.
+class Queue {
+ public:
+  using Step = std::function<bool()>;
+
+  Queue() {
+    std::thread([state = state_] { run(*state); }).detach();
+  }
+  ~Queue() { push(nullptr); }
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+
+  void push(Step step) {
+    const std::scoped_lock lock(state_->mutex);
+    state_->steps.push_back(std::move(step));
+    state_->changed.notify_one();
+  }
+
+ private:
+  struct State {
+    std::mutex mutex;
+    std::condition_variable changed;
+    std::deque<Step> steps;
+  };
+
+  static void run(State& state) {
+    while (true) {
+      std::unique_lock lock(state.mutex);
+      state.changed.wait(lock, [&] { return !state.steps.empty(); });
+      const Step step = std::move(state.steps.front());
+      state.steps.pop_front();
+      lock.unlock();
+      if (!step) return;
+      while (!step()) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  }
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+/// How many streams have yet to reach the event.
+using Count = std::shared_ptr<std::atomic<std::size_t>>;
+
+class Ranges {
+ public:
+  void add(const void* data, std::size_t size) {
+    const std::scoped_lock lock(mutex_);
+    ends_[static_cast<const std::byte*>(data)] = static_cast<const std::byte*>(data) + size;
+  }
+
+  void remove(const void* data) {
+    const std::scoped_lock lock(mutex_);
+    ends_.erase(static_cast<const std::byte*>(data));
+  }
+
+  Pinning holds(const std::byte* data, std::size_t size) {
+    const std::scoped_lock lock(mutex_);
+    const auto after = ends_.upper_bound(data);
+    if (after == ends_.begin() || data >= std::prev(after)->second) return Pinning::None;
+    return data + size <= std::prev(after)->second ? Pinning::Whole : Pinning::Partial;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const std::byte*, const std::byte*> ends_;
+};
+
+class SimulatedContext final : public detail::CpuContext {
+ public:
+  SimulatedContext(SimulatedOptions options, std::shared_ptr<SimulatedDriver> driver)
+      : options_(std::move(options)), driver_(std::move(driver)) {}
+
+  void* allocate(std::size_t size) override {
+    may_fail();
+    if (driver_->allocated + size > options_.memory) return nullptr;
+    driver_->allocated += size;
+    void* base = CpuContext::allocate(size);
+    memory_.add(base, size);
+    return base;
+  }
+
+  void free(void* base, std::size_t size) noexcept override {
+    memory_.remove(base);
+    CpuContext::free(base, size);
+    driver_->allocated -= size;
+  }
+
+  void check_memory(Address address, std::size_t size) override {
+    if (memory_.holds(address.pointer(), size) != Pinning::Whole) {
+      detail::fail(ErrorCode::InvalidArgument, "the address is not in device memory");
+    }
+  }
+
+  [[nodiscard]] bool pins_in_place() const noexcept override { return true; }
+
+  void pin(std::byte* data, std::size_t size) override {
+    may_fail();
+    if (!options_.can_pin) detail::fail(ErrorCode::Driver, "pinning is refused");
+    pinned_.add(data, size);
+  }
+
+  void unpin(std::byte* data) noexcept override { pinned_.remove(data); }
+  Pinning pinning(const std::byte* data, std::size_t size) override { return pinned_.holds(data, size); }
+
+  NativeStream create_stream() override {
+    may_fail();
+    const std::scoped_lock lock(mutex_);
+    return *queues_.insert(new Queue).first;
+  }
+
+  void release_stream(NativeStream stream) noexcept override {
+    const std::scoped_lock lock(mutex_);
+    queues_.erase(queue(stream));
+    delete queue(stream);
+  }
+
+  bool retain_stream(NativeStream /*stream*/) override { return false; }
+
+  DriverEvent copy(NativeStream stream, const detail::DriverCopy& copy, bool signal) override {
+    may_fail();
+    if (copy.direction != Direction::Up) check_memory(copy.source, copy.size);
+    if (copy.direction != Direction::Down) check_memory(copy.target, copy.size);
+    if (copy.direction != Direction::OnDevice) count(copy);
+    queue(stream)->push([this, copy] {
+      if (copy.direction == Direction::Up && driver_->holds_uploads) return false;
+      CpuContext::copy(nullptr, copy, false);
+      return true;
+    });
+    return signal ? record(stream) : DriverEvent();
+  }
+
+  void gather(NativeStream stream, const detail::StridedLayout& layout, Address source, Address target,
+              detail::ByteRange range) override {
+    may_fail();
+    check_memory(target, range.size());
+    queue(stream)->push([=] {
+      detail::gather(layout, source.pointer(), target.pointer(), range);
+      return true;
+    });
+  }
+
+  std::string kernel_problem() override { return options_.kernel_problem; }
+
+  void finish(NativeStream stream) override {
+    const DriverEvent event = mark({queue(stream)});
+    while (!event.done()) std::this_thread::yield();
+  }
+
+  DriverEvent record(NativeStream stream) override {
+    may_fail();
+    return mark({queue(stream)});
+  }
+
+  DriverEvent record_all() override {
+    const std::scoped_lock lock(mutex_);
+    return mark(queues_);
+  }
+
+  void wait(NativeStream stream, void* event) override {
+    queue(stream)->push([left = *static_cast<Count*>(event)] { return *left == 0; });
+  }
+
+  bool is_done(void* event) override { return **static_cast<Count*>(event) == 0; }
+
+  void release_event(void* event) noexcept override {
+    delete static_cast<Count*>(event);
+    --driver_->live_events;
+  }
+
+ private:
+  static Queue* queue(NativeStream stream) { return static_cast<Queue*>(stream); }
+
+  void may_fail() {
+    if (driver_->calls_until_fault > 0 && --driver_->calls_until_fault == 0) {
+      detail::fail(ErrorCode::Driver, "a planted fault");
+    }
+  }
+
+  void count(const detail::DriverCopy& copy) {
+    const bool up = copy.direction == Direction::Up;
+    const Pinning host = pinning((up ? copy.source : copy.target).pointer(), copy.size);
+    if (host == Pinning::Partial) detail::fail(ErrorCode::Driver, "the copy leaves its pinned range");
+    ++(up ? driver_->uploads : driver_->downloads);
+    if (up) driver_->end_of_last_upload = copy.target.pointer() + copy.size;
+    driver_->link_bytes += copy.size;
+    if (host == Pinning::None) ++driver_->pageable_copies;
+  }
+
+  DriverEvent mark(const std::set<Queue*>& queues) {
+    const auto left = std::make_shared<std::atomic<std::size_t>>(queues.size());
+    for (Queue* each : queues) {
+      each->push([left] {
+        --*left;
+        return true;
+      });
+    }
+    ++driver_->live_events;
+    return {*this, new Count(left)};
+  }
+
+  SimulatedOptions options_;
+  std::shared_ptr<SimulatedDriver> driver_;
+  Ranges memory_;
+  Ranges pinned_;
+  std::mutex mutex_;
+  std::set<Queue*> queues_;
+};
+
+Device make_device(const SimulatedOptions& options, const std::shared_ptr<SimulatedDriver>& driver) {
+  struct Lasting {
+    explicit Lasting(const SimulatedOptions& wanted) : workers(wanted.threads), budget(wanted.pinned_limit) {}
+    detail::WorkerPool workers;
+    detail::PinnedBudget budget;
+    std::optional<Device> device;
+  };
+  static auto* const all = new std::deque<Lasting>;
+  Lasting& lasting = all->emplace_back(options);
+
+  DeviceInfo info;
+  info.name = "simulated";
+  info.backend = Backend::Cuda;
+  info.model = kSimulatedModel;
+  info.memory_bytes = info.max_allocation_bytes = options.memory;
+  return lasting.device.emplace(detail::DeviceState::make(
+      {info, [=] { return std::make_unique<SimulatedContext>(options, driver); }}, {.workers = &lasting.workers,
+                                                                                    .budget = &lasting.budget,
+                                                                                    .pool_limit = options.pool_limit,
+                                                                                    .is_permanent = true}));
+}
+
+}  // namespace
+
+SimulatedGpu::SimulatedGpu(const SimulatedOptions& options) : device_(make_device(options, driver_)) {}
+
+void SimulatedGpu::hold(const Stream& stream, std::shared_ptr<std::atomic<bool>> flag) {
+  static_cast<Queue*>(stream.native())->push([flag = std::move(flag)] { return flag->load(); });
+}
+
+}  // namespace gpuferry::test

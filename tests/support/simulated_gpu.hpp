@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/arithmetic.hpp"
+#include "gpuferry/device.hpp"
+#include "gpuferry/stream.hpp"
+
+namespace gpuferry::test {
+
+struct SimulatedOptions {
+  std::size_t threads = 3;
+  std::size_t memory = 256 * detail::kMiB;
+  std::size_t pinned_limit = 16 * detail::kMiB;  ///< Gives slots of 512 KiB.
+  std::size_t pool_limit = 64 * detail::kMiB;
+  bool can_pin = true;
+  std::string kernel_problem{};
+};
+
+/// What the simulated driver has seen, and its faults.
+struct SimulatedDriver {
+  std::atomic<std::size_t> uploads{0};
+  std::atomic<std::size_t> downloads{0};
+  std::atomic<std::size_t> link_bytes{0};
+  std::atomic<std::size_t> pageable_copies{0};
+  std::atomic<const void*> end_of_last_upload{nullptr};
+  std::atomic<std::size_t> allocated{0};
+  std::atomic<long> live_events{0};
+  /// Counts down at each call that can fail, and fails the one that takes it to zero.
+  std::atomic<long> calls_until_fault{0};
+  /// While set, streams finish no upload.
+  std::atomic<bool> holds_uploads{false};
+};
+
+/// A device that behaves like a CUDA GPU in host memory: each stream is a thread, and the host's pointers are refused
+/// for device memory and the reverse. It has its own workers and pinned budget, and lasts until the process ends.
+class SimulatedGpu {
+ public:
+  explicit SimulatedGpu(const SimulatedOptions& options = {});
+
+  [[nodiscard]] const Device& device() const noexcept { return device_; }
+  [[nodiscard]] SimulatedDriver& driver() const noexcept { return *driver_; }
+
+  /// Work on `stream` waits until the flag is set.
+  static void hold(const Stream& stream, std::shared_ptr<std::atomic<bool>> flag);
+
+ private:
+  std::shared_ptr<SimulatedDriver> driver_ = std::make_shared<SimulatedDriver>();
+  Device device_;
+};
+
+inline constexpr const char* kSimulatedModel = "simulated GPU";
+
+}  // namespace gpuferry::test
