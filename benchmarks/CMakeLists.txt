@@ -1,0 +1,10 @@
+find_package(CUDAToolkit 12.0 QUIET)
+if(NOT CUDAToolkit_FOUND)
+  gpuferry_leave_out(benchmarks "their peer is the CUDA runtime, and no toolkit was found")
+  return()
+endif()
+
+add_executable(gpuferry_benchmarks main.cpp harness.cpp large.cpp small.cpp)
+target_link_libraries(gpuferry_benchmarks PRIVATE gpuferry::gpuferry fmt::fmt CUDA::cudart_static)
+set_target_properties(gpuferry_benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+gpuferry_warnings(gpuferry_benchmarks)

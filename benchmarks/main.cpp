@@ -1,0 +1,29 @@
+// The C++ benchmarks, beside the CUDA runtime. run.py runs them and judges the figures.
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <map>
+#include <string_view>
+
+#include "harness.hpp"
+
+int main(int argc, char** argv) {
+  try {
+    const std::map<std::string_view, void (*)(const gpuferry::Device&)> suites{
+        {"large", bench::large},         {"pinning", bench::pinning}, {"sizes", bench::sizes},
+        {"few-sizes", bench::few_sizes}, {"columns", bench::columns},
+    };
+    if (argc != 2 || !suites.contains(argv[1])) {
+      fmt::print(stderr, "usage: gpuferry_benchmarks large|pinning|sizes|few-sizes|columns\n");
+      return 2;
+    }
+    const gpuferry::Device gpu("cuda");
+    bench::check(cudaSetDevice(gpu.info().index));
+    suites.at(argv[1])(gpu);
+    return 0;
+  } catch (const std::exception& error) {
+    static_cast<void>(std::fprintf(stderr, "gpuferry_benchmarks: %s\n", error.what()));
+    return 1;
+  }
+}

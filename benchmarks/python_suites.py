@@ -1,0 +1,117 @@
+"""The benchmarks whose peer is PyTorch. Each runs in a process of its own, and prints rows of JSON."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gpuferry as gf
+import numpy as np
+import torch
+
+GIB = 1 << 30
+RNG = np.random.default_rng(1)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The time until the data has arrived. Dropping the result is not part of it."""
+    start = time.perf_counter()
+    result = work()
+    torch.cuda.synchronize()
+    elapsed = time.perf_counter() - start
+    del result
+    return elapsed
+
+
+def race(repeats: int, *contestants: Callable[[], object]) -> list[float]:
+    """Each contestant's median seconds. They take turns, after two rounds of warming up."""
+    rounds = [[seconds(work) for work in contestants] for _ in range(repeats + 2)]
+    return [statistics.median(times) for times in zip(*rounds[2:], strict=True)]
+
+
+def report(work: str, size: int, ours: float, peer: str, theirs: float) -> None:
+    print(json.dumps({"work": work, "bytes": size, "seconds": ours, "peer": peer, "peer_seconds": theirs}), flush=True)
+
+
+def verify(is_equal: bool) -> None:
+    if not is_equal:
+        sys.exit("the wrong bytes arrived")
+
+
+def upload(data: Any) -> Any:
+    return gf.to_device(data, "cuda", compress="never")
+
+
+def download(data: Any) -> Any:
+    return gf.to_host(data, compress="never")
+
+
+def first(library: str, direction: str) -> None:
+    """Prints the seconds of the process's first transfer. The context exists, and gpuferry has not been used."""
+    source = RNG.random(GIB // 4, dtype=np.float32)
+    on_device = torch.rand(source.size, device="cuda")
+    torch.cuda.synchronize()
+    calls: dict[tuple[str, str], Callable[[], Any]] = {
+        ("gpuferry", "up"): lambda: upload(source),
+        ("gpuferry", "down"): lambda: download(on_device),
+        ("torch", "up"): lambda: torch.from_numpy(source).cuda(),
+        ("torch", "down"): on_device.cpu,
+    }
+    results = []
+    elapsed = seconds(lambda: results.append(calls[library, direction]()))
+    expected = torch.from_numpy(source) if direction == "up" else on_device
+    verify(torch.equal(torch.from_dlpack(results[0]).cuda(), expected.cuda()))
+    print(elapsed)
+
+
+def strided() -> None:
+    view = RNG.random((16384, 16384), dtype=np.float32)[:, ::2]
+    ours, theirs = race(5, lambda: upload(view), lambda: torch.from_numpy(view).cuda())
+    verify(torch.equal(torch.from_dlpack(upload(view)), torch.from_numpy(view).cuda()))
+    report("x[:, ::2] of a float32 matrix", view.nbytes, ours, "PyTorch", theirs)
+
+
+def arrays() -> None:
+    # Enough lists that each has left the cache when its turn comes again.
+    lists = [[RNG.random(1000, dtype=np.float32) for _ in range(2000)] for _ in range(81)]
+    turns = iter(lists * 2)
+    ours, theirs = race(41, lambda: upload(next(turns)), lambda: [torch.from_numpy(x).cuda() for x in next(turns)])
+    arrived = torch.stack([torch.from_dlpack(tensor) for tensor in upload(lists[0])])
+    verify(np.array_equal(arrived.cpu().numpy(), lists[0]))
+    report("2,000 small arrays", sum(x.nbytes for x in lists[0]), ours, "PyTorch loop", theirs)
+
+
+def lineitem(path: str) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = pq.read_table(path)
+    on_device = upload(table)
+    size = on_device.receipt.bytes
+    pinned = torch.randint(255, (size,), dtype=torch.uint8).pin_memory()
+    ready = pinned.cuda()
+    ours, link = race(9, lambda: upload(table), lambda: ready.copy_(pinned, non_blocking=True))
+    report("lineitem up", size, ours, "link", link)
+    ours, link = race(9, lambda: pa.table(download(on_device)), lambda: pinned.copy_(ready, non_blocking=True))
+    report("lineitem down", size, ours, "link", link)
+    verify(pa.table(download(on_device)).equals(table, check_metadata=True))
+
+
+def footprint() -> None:
+    """Prints the staging memory after 6 GiB has moved each way, and the CPU time that an idle second then takes."""
+    source = np.tile(RNG.integers(255, size=(1 << 20) + 1, dtype=np.uint8), 6 * 1024)
+    out = np.empty_like(source)
+    gf.to_host(upload(source), out=out, compress="never")
+    verify(np.array_equal(source, out))
+    time.sleep(0.1)
+    start = time.process_time()
+    time.sleep(1)
+    idle = time.process_time() - start
+    print(json.dumps({"staging_bytes": gf.Device("cuda").memory_stats().staging, "idle_cpu_seconds": idle}))
+
+
+if __name__ == "__main__":
+    SUITES: list[Callable[..., None]] = [first, strided, arrays, lineitem, footprint]
+    {suite.__name__: suite for suite in SUITES}[sys.argv[1]](*sys.argv[2:])

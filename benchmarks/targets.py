@@ -1,0 +1,51 @@
+"""What each benchmark must reach, as a multiple of its peer's speed."""
+
+from dataclasses import dataclass
+
+MIB = 1 << 20
+
+FIXED = {
+    ("up", "link"): 0.90,
+    ("up, OpenCL", "link"): 0.90,
+    ("down to a new array", "link"): 0.90,
+    ("down into out", "link"): 0.85,
+    ("down, every result kept", "link"): 0.35,
+    ("down, every result kept, first round", "link"): 0.35,
+    ("first up", "PyTorch"): 3.0,
+    ("first down", "PyTorch"): 3.0,
+    ("x[:, ::2] of a float32 matrix", "PyTorch"): 4.0,
+    ("lineitem up", "link"): 0.85,
+    ("lineitem down", "link"): 0.85,
+    ("2,000 columns x 1,000 int64", "cudaMemcpyAsync a column"): 4.0,
+    ("2,000 small arrays", "PyTorch loop"): 8.0,
+    ("allocate pinned memory", "cudaMallocHost"): 5.0,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    bytes: int
+    seconds: float
+    peer: str
+    peer_seconds: float
+    cores: int | None = None
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+    @property
+    def target(self) -> float | None:
+        """None for a row that is only reported."""
+        if self.cores is not None:
+            return 1.0
+        if self.peer != "cudaMemcpy":
+            return FIXED.get((self.work, self.peer))
+        if self.bytes >= 16 * MIB:
+            return 2.0 if self.bytes >= 64 * MIB else 1.5
+        return self.peer_seconds / (1.1 * self.peer_seconds + 1e-6)
+
+    @property
+    def is_missed(self) -> bool:
+        return self.target is not None and self.ratio < self.target
