@@ -76,7 +76,8 @@ def test_the_receipt_owns_up_to_the_way_through_the_host(accelerator):
     moved = gf.to_device(pa.chunked_array([[1, 2], [3]]), accelerator)
     combined = gf.to_device(moved, accelerator, combine=True)
     assert "host" in combined.receipt.reason
-    assert combined.receipt.copies > moved.receipt.copies
+    assert combined.receipt.copies >= 2
+    assert combined.receipt.hops[0].source == combined.receipt.hops[-1].destination == str(accelerator)
     assert gf.to_device(combined, accelerator, combine=True).receipt.copies == 0
     with pytest.raises(gf.UnsupportedError, match="on the host.*max_copies is 1"):
         gf.to_device(moved, accelerator, combine=True, max_copies=1)

@@ -86,6 +86,33 @@ def test_many_shuffled_views(device):
     assert round_trip(views, device).receipt.bytes == len(views) * (16 + 20)
 
 
+def many_views(count):
+    """Inline and long values, which fill many data buffers in order."""
+    return pa.array([None if i % 7 == 0 else str(i) * (i % 9) for i in range(count)], pa.string_view())
+
+
+def test_many_views_that_fill_their_buffers(device):
+    views = many_views(50_000)
+    whole = round_trip(views, device)
+    assert round_trip(views[9:-9], device).receipt.bytes < whole.receipt.bytes
+    assert round_trip(views[20_000:30_000], device).receipt.bytes < whole.receipt.bytes / 4
+    round_trip(pa.chunked_array([views[3:], views[:10], views]), device, combine=True)
+
+
+@pytest.mark.parametrize("wrong", [(-1, 0, 0), (13, 10**6, 0), (13, -1, 0), (13, 0, -1), (13, 0, 2**31 - 1)], ids=str)
+@pytest.mark.parametrize("make", [many_views, lambda count: pa.array([None, "a"] * (count // 2), pa.string_view())])
+def test_one_bad_view_among_many(device, make, wrong):
+    valid = make(10_000)
+    validity, views, *data = valid.buffers()
+    raw = np.frombuffer(views, "i4").reshape(-1, 4).copy()
+    array = pa.Array.from_buffers(valid.type, len(valid), [validity, pa.py_buffer(raw), *data])
+    raw[7000, [0, 2, 3]] = wrong  # Under a null.
+    assert_same(fetch(gf.to_device(array, device)), valid)
+    raw[7001, [0, 2, 3]] = wrong
+    with pytest.raises(gf.InvalidDataError, match="column 'v': a view"):
+        gf.to_device(pa.table({"v": array}), device)
+
+
 def test_list_views_and_dense_unions_move_only_what_they_reference(device):
     values = pa.array(range(100_000))
     lists = pa.ListViewArray.from_arrays([99_990, 5, 50_000], [10, 2, 0], values)

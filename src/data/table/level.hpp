@@ -49,6 +49,7 @@ struct Findings {
   std::int64_t high_run = 0;         ///< up to here.
   const Referrers* referrers = nullptr;
   std::span<Range> ranges;
+  bool keeps_all_data = false;           ///< Views that were not scanned: `ranges` are their data buffers, whole.
   const Transform* transform = nullptr;  ///< For run ends, from their parent.
 };
 

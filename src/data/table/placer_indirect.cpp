@@ -94,7 +94,7 @@ void Placer::place_views(const Array& array) {
     }
     // The ranges go end to end into as few buffers as 32-bit offsets allow.
     for (Range& range : ranges_of(part)) {
-      if (data.size() == node.first_data || data.back().size + range.size() > INT32_MAX) data.push_back({align(), 0});
+      if (data.size() == node.first_data || range.size() > INT32_MAX - data.back().size) data.push_back({align(), 0});
       range.target_group = static_cast<std::uint32_t>(data.size() - 1 - node.first_data);
       range.target = data.back().size;
       data.back().size += range.size();
@@ -130,8 +130,15 @@ Address Placer::place_redirected(const Array& array, Address Node::* buffer) {
   const Address start = align();
   for (const SlotPart& part : array.parts) {
     if (part.length == 0) continue;
+    const Findings& found = *part.findings;
+    const Transform* transform = nullptr;
+    if (found.keeps_all_data) {
+      transform = arena_->make<RebaseViews>(array.place, found.validity, found.ranges);
+    } else {
+      transform = arena_->make<Redirect>(*found.referrers, found.ranges);
+    }
     append(array.place, element(part.node->*buffer, part.begin, width), static_cast<std::size_t>(part.length * width),
-           arena_->make<Redirect>(*part.findings->referrers, part.findings->ranges));
+           transform);
   }
   return start;
 }

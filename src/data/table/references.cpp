@@ -113,13 +113,12 @@ std::vector<double> run_pass(Pass pass, std::span<const Referrers> all, std::spa
 
 }  // namespace
 
-void Referrers::reject_view(StringView entry) const {
+void reject_view(Place place, StringView entry, std::size_t num_buffers) {
   if (entry.length < 0) place.reject("a view has the length {}", entry.length);
-  if (static_cast<std::uint32_t>(entry.buffer) >= data.size()) {
-    place.reject("a view refers to data buffer {} of {}", entry.buffer, data.size());
+  if (static_cast<std::uint32_t>(entry.buffer) >= num_buffers) {
+    place.reject("a view refers to data buffer {} of {}", entry.buffer, num_buffers);
   }
-  place.reject("a view of {} bytes at offset {} lies outside data buffer {}, which has {}", entry.length, entry.offset,
-               entry.buffer, data[entry.buffer].size);
+  place.reject("a view of {} bytes at offset {} lies outside data buffer {}", entry.length, entry.offset, entry.buffer);
 }
 
 Range Referrers::list_view(std::int64_t row) const {
@@ -140,6 +139,31 @@ Range Referrers::union_value(std::int64_t row) const {
     place.reject("the union offset {} lies outside child {}, which has {} rows", offset, child, limit);
   }
   return {offset, offset + 1, child};
+}
+
+bool keeps_all_data(const Referrers& rows) {
+  double size = 0;
+  for (const DataBuffer& buffer : rows.data) size += static_cast<double>(buffer.size);
+  if (rows.length <= kExactRows) return size == 0;
+  const double per_row = size / static_cast<double>(rows.length);
+  if (per_row <= sizeof(StringView) / 8.0) return true;
+  if (rows.first == nullptr) return false;
+
+  constexpr std::int64_t kSamples = 256;
+  constexpr std::int64_t kNeighbours = 8;
+  const std::int64_t step = rows.length / (kSamples / kNeighbours);
+  const auto row_of = [&](std::int64_t sample) { return sample / kNeighbours * step + sample % kNeighbours; };
+  for (std::int64_t sample = 0; sample < kSamples; sample += 4) {
+    __builtin_prefetch(rows.first + row_of(sample) * sizeof(StringView));
+  }
+  // A few huge values must not speak for the rest.
+  const auto most = static_cast<std::int64_t>(std::min<double>(16 * per_row, INT32_MAX));
+  std::int64_t sum = 0;
+  for (std::int64_t sample = 0; sample < kSamples; ++sample) {
+    const std::int64_t length = load<StringView>(rows.first, row_of(sample)).length;
+    if (rows.validity[row_of(sample)]) sum += std::min(length, most) * (length > StringView::kInline ? 1 : 0);
+  }
+  return static_cast<double>(sum) / kSamples >= 0.75 * per_row;
 }
 
 std::vector<std::vector<Range>> find_references(std::span<const Referrers> all, const Shipment& shipment) {

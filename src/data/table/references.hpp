@@ -23,6 +23,9 @@ struct StringView {
   std::int32_t offset;
 };
 
+/// Throws for a view that does not lie in one of its array's `num_buffers` data buffers.
+[[noreturn]] void reject_view(Place place, StringView entry, std::size_t num_buffers);
+
 /// A range that rows refer to, and where it goes. A group is a view's data buffer or a union's child.
 struct Range {
   std::int64_t begin = 0;
@@ -50,18 +53,23 @@ struct Referrers {
     if (static_cast<std::uint32_t>(entry.length) <= StringView::kInline || !validity[row]) return {};
     const std::int64_t end = std::int64_t{entry.offset} + entry.length;
     const auto buffer = static_cast<std::uint32_t>(entry.buffer);
-    if ((entry.length | entry.offset) < 0 || buffer >= data.size() || end > data[buffer].size) reject_view(entry);
+    if ((entry.length | entry.offset) < 0 || buffer >= data.size() || end > data[buffer].size) {
+      reject_view(place, entry, data.size());
+    }
     return {entry.offset, end, buffer};
   }
   [[nodiscard]] Range list_view(std::int64_t row) const;
   [[nodiscard]] Range union_value(std::int64_t row) const;
-
-  [[noreturn]] void reject_view(StringView entry) const;
 };
 
 /// For each of `all`, ranges that cover what it refers to: apart, and sorted by group and position. Small inputs get
 /// exactly their references. Large ones may get small gaps too, which cost less to move than to step over.
 std::vector<std::vector<Range>> find_references(std::span<const Referrers> all, const Shipment& shipment);
+
+/// Whether views should move with all of their data buffers, unscanned: the buffers are small beside the views, or a
+/// sample shows that the views use most of them. A scan must read every view before the first byte can move.
+/// `rows.first` is null for views on a device, which are not sampled.
+bool keeps_all_data(const Referrers& rows);
 
 /// Finds the range that holds a position. References mostly rise, so it tries the last answer first.
 class RangeFinder {

@@ -118,16 +118,24 @@ class Surveyor {
   void request_references(Place place, SlotPart& part) {
     const Node& node = *part.node;
     const Field& field = place.field();
-    referring_.push_back(&findings(part));
-    referrers_.push_back({
-        .place = place,
-        .node = &node,
-        .data = source_->data_of(node),
-        .length = part.length,
-        .validity = part.findings->validity,
-        .first = fetch(node.first, part.begin, part.length, field.layout == Layout::DenseUnion ? 1 : field.width),
-        .second = field.layout == Layout::View ? nullptr : fetch(node.second, part.begin, part.length, field.width),
-    });
+    Findings& found = findings(part);
+    Referrers rows{place, &node, source_->data_of(node), part.length, found.validity};
+    if (field.layout == Layout::View) {
+      if (reader_.on_host()) rows.first = fetch(node.first, part.begin, part.length, field.width);
+      if (keeps_all_data(rows)) return keep_all_data(rows, found);
+    } else {
+      rows.second = fetch(node.second, part.begin, part.length, field.width);
+    }
+    rows.first = fetch(node.first, part.begin, part.length, field.layout == Layout::DenseUnion ? 1 : field.width);
+    referring_.push_back(&found);
+    referrers_.push_back(rows);
+  }
+
+  void keep_all_data(const Referrers& rows, Findings& found) {
+    std::vector<Range> ranges(rows.data.size());
+    for (std::uint32_t index = 0; index < ranges.size(); ++index) ranges[index] = {0, rows.data[index].size, index};
+    found.keeps_all_data = true;
+    found.ranges = arena_->copy(ranges);
   }
 
   void request_runs(Place place, SlotPart& part) {

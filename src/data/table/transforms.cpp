@@ -23,6 +23,40 @@ bool rebase(const std::byte* __restrict source, std::byte* __restrict target, st
   return static_cast<std::make_signed_t<T>>(faults) >= 0;
 }
 
+/// Copies views, and says whether all are inline.
+bool copy_inline_views(const std::byte* __restrict source, std::byte* __restrict target, std::size_t count) {
+  std::uint64_t faults = 0;
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto view = load<StringView>(source, index);
+    faults |= std::uint64_t{StringView::kInline} - static_cast<std::uint32_t>(view.length);
+    store(target, index, view);
+  }
+  return static_cast<std::int64_t>(faults) >= 0;
+}
+
+/// Says whether all the views lay in their `buffers`. It masks instead of branching, since inline and long views mix
+/// at random. Whatever is out of range sets the sign bit of `faults`.
+bool rebase_views(const std::byte* __restrict source, std::byte* __restrict target, std::size_t count,
+                  std::span<const Range> buffers) {
+  if (buffers.empty()) return copy_inline_views(source, target, count);
+  const std::uint64_t last = buffers.size() - 1;
+  std::uint64_t faults = 0;
+  for (std::size_t index = 0; index < count; ++index) {
+    const auto head = load<std::uint64_t>(source, 2 * index);
+    const auto tail = load<std::uint64_t>(source, 2 * index + 1);
+    const std::uint64_t length = head & UINT32_MAX;
+    const std::uint64_t number = tail & UINT32_MAX;
+    const std::uint64_t offset = tail >> 32;
+    const std::uint64_t is_long = -((StringView::kInline - length) >> 63);
+    const Range& buffer = buffers[std::min(number, last)];
+    faults |= is_long & ((last - number) | (buffer.end - offset - length) | (length | offset) << 32);
+    const std::uint64_t moved = (offset + buffer.target) << 32 | buffer.target_group;
+    store(target, 2 * index, head);
+    store(target, 2 * index + 1, tail ^ ((tail ^ moved) & is_long));
+  }
+  return static_cast<std::int64_t>(faults) >= 0;
+}
+
 }  // namespace
 
 ByteRange ShiftBits::input(ByteRange output) const noexcept {
@@ -124,6 +158,18 @@ void Redirect::map_views(const std::byte* source, std::byte* target, Bits validi
       view.offset = static_cast<std::int32_t>(view.offset - range->begin + range->target);
     }
     store(target, index, view);
+  }
+}
+
+void RebaseViews::map(const std::byte* source, std::byte* target, std::size_t first, std::size_t count) const {
+  if (rebase_views(source, target, count, buffers_)) return;
+  for (std::size_t index = 0; index < count; ++index) {
+    const std::size_t at = index * sizeof(StringView);
+    if (rebase_views(source + at, target + at, 1, buffers_)) continue;
+    if (validity_[static_cast<std::int64_t>(first + index)]) {
+      reject_view(place(), load<StringView>(source, index), buffers_.size());
+    }
+    store(target, index, StringView{});
   }
 }
 

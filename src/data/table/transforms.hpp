@@ -129,6 +129,19 @@ class Redirect final : public MapElements {
   std::span<const Range> ranges_;
 };
 
+/// Checks views that were not scanned, and points them at where their data buffers went, whole.
+class RebaseViews final : public MapElements {
+ public:
+  RebaseViews(Place place, Bits validity, std::span<const Range> buffers) noexcept
+      : MapElements(place, sizeof(StringView)), validity_(validity), buffers_(buffers) {}
+
+ private:
+  void map(const std::byte* source, std::byte* target, std::size_t first, std::size_t count) const override;
+
+  Bits validity_;
+  std::span<const Range> buffers_;
+};
+
 /// Replaces dictionary indices by those of the same values in another dictionary.
 class Reindex final : public MapElements {
  public:
