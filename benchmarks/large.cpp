@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <thread>
+#include <optional>
 
 #include "harness.hpp"
 
@@ -105,9 +105,7 @@ void pinning(const Device& gpu) {
     cudaPointerAttributes facts{};
     check(cudaPointerGetAttributes(&facts, pinned->data<std::byte>() + kSize - 1));
     if (facts.type != cudaMemoryTypeHost) throw std::runtime_error("the memory is not pinned");
-    // Unpinning runs in the background, and must not slow the peer.
     pinned.reset();
-    while (gpu.memory_stats().pinned >= kSize) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 
     CudaMemory memory(nullptr, cudaFreeHost);
     theirs.push_back(seconds([&] { memory = cuda_pinned_memory(kSize); }));

@@ -1,5 +1,8 @@
 #include "backend/context.hpp"
 
+#include <algorithm>
+
+#include "core/deadline.hpp"
 #include "core/fail.hpp"
 #include "core/process.hpp"
 
@@ -17,6 +20,16 @@ bool DriverEvent::has_ended() const noexcept {
   } catch (const std::exception&) {
     return true;
   }
+}
+
+bool ends_promptly(std::span<const DriverEvent> events) noexcept {
+  const auto start = Clock::now();
+  while (!std::ranges::all_of(events, &DriverEvent::has_ended)) {
+    const auto waited = Clock::now() - start;
+    if (waited > std::chrono::microseconds(200)) return false;
+    spin(waited);
+  }
+  return true;
 }
 
 void Context::pin(std::byte* /*data*/, std::size_t /*size*/) {

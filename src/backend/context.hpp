@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -42,6 +43,9 @@ class DriverEvent {
   void* native_ = nullptr;
 };
 
+/// Whether they all end within a moment, as events on idle streams do.
+bool ends_promptly(std::span<const DriverEvent> events) noexcept;
+
 enum class Direction : std::uint8_t { Up, Down, OnDevice };
 
 struct DriverCopy {
@@ -49,6 +53,8 @@ struct DriverCopy {
   Address source;
   Address target;
   std::size_t size;
+  /// Whether a small upload may take a faster way, on which it can be held up by the user's kernels.
+  bool may_queue_with_kernels = false;
 };
 
 /// Pinned host memory that a driver allocated.
@@ -84,14 +90,15 @@ class Context {
   /// Whether it offers `pin` and `unpin`, or else `allocate_pinned` and `free_pinned`.
   [[nodiscard]] virtual bool pins_in_place() const noexcept = 0;
   virtual void pin(std::byte* data, std::size_t size);
-  /// May wait for every running kernel.
+  /// May wait for all work in the context.
   virtual void unpin(std::byte* /*data*/) noexcept {}
   virtual DriverPinned allocate_pinned(std::size_t size);
   virtual void free_pinned(DriverPinned /*memory*/) noexcept {}
   /// Whether DMA can reach this host range. `None` and `Whole` both promise that `copy` accepts it.
   virtual Pinning pinning(const std::byte* data, std::size_t size) = 0;
 
-  virtual NativeStream create_stream() = 0;
+  /// Streams for transfers get priority, which also keeps them out of the hardware queues that ordinary streams share.
+  virtual NativeStream create_stream(bool is_for_transfers) = 0;
   /// Undoes `create_stream` or `retain_stream`. Queued work still runs.
   virtual void release_stream(NativeStream stream) noexcept = 0;
   /// Checks a stream of the user's, and keeps it valid if the driver can. Returns whether it could.
@@ -114,8 +121,8 @@ class Context {
   virtual DriverEvent record(NativeStream stream) = 0;
   /// As `record`, but may return an empty event if the stream has no work.
   virtual DriverEvent record_if_busy(NativeStream stream) { return record(stream); }
-  /// Marks all work queued in the context, for streams that may no longer exist. Needed only where `retain_stream`
-  /// can fail. Old drivers wait for that work instead.
+  /// Marks all work queued in the context. Needed only where `retain_stream` can fail or `unpin` waits. Old drivers
+  /// wait for that work instead.
   virtual DriverEvent record_all() { return {}; }
   virtual void wait(NativeStream stream, void* event) = 0;
   /// Checks an event of the user's, and sees to it that its work is submitted.

@@ -41,7 +41,7 @@ constexpr std::size_t kAhead = 4096;
 }  // namespace
 
 void copy_streaming(std::byte* target, const std::byte* source, std::size_t size) noexcept {
-  if (size < 2 * kAhead || !__builtin_cpu_supports("avx")) {
+  if (size < 1024 || !__builtin_cpu_supports("avx")) {
     std::memcpy(target, source, size);
     return;
   }

@@ -4,8 +4,8 @@
 
 namespace gpuferry::detail {
 
-/// Work whose handle was dropped while it ran. It may hold the user's deleters, so no worker may destroy it: it waits
-/// in a list for a later call on one of the user's threads.
+/// Something that was dropped while a device still worked on it. Destroying it may run the user's deleters or block, so
+/// no worker may do that: it waits in a list for a later call on one of the user's threads.
 class Detachable {
  public:
   Detachable() = default;

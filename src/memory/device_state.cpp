@@ -21,8 +21,8 @@ OpenDevice::OpenDevice(const FoundDevice& found, const DeviceResources& resource
       // Results must outlive the context and a fork, which only our own pages in a permanent context can do pinned.
       results(host, settings().pool_limit.value_or(std::min(usable_memory() / 8, 8 * kGiB)),
               context->pins_in_place() && resources.is_permanent),
-      up(host, Ring::slot_size_for(*host.budget)),
-      down(host, Ring::slot_size_for(*host.budget)),
+      up(host, Ring::slot_size_for(*host.budget, Direction::Up)),
+      down(host, Ring::slot_size_for(*host.budget, Direction::Down)),
       transfer_streams(*context, true),
       user_streams(*context, false) {
   watch_process();

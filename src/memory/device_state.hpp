@@ -37,6 +37,7 @@ struct OpenDevice {
   /// Apart, so that work which a user queues through a stale handle never delays a transfer.
   StreamPool transfer_streams;
   StreamPool user_streams;
+  std::atomic<int> stalled_jobs{0};  ///< Transfers from this device that wait for a stream of the user's.
 };
 
 class DeviceState {

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/chores.hpp"
+#include "core/detached.hpp"
 #include "core/process.hpp"
 
 namespace gpuferry::detail {
@@ -12,14 +12,28 @@ std::atomic<int> being_released{0};
 
 }  // namespace
 
-struct HostBlock::State {
+/// Unpinning waits for all of the context's work, and holds up every other thread's CUDA calls meanwhile. So a dropped
+/// block is detached until a call on one of the user's threads finds the context idle.
+struct HostBlock::State final : Detachable {
   State(const HostSide& host_side, std::size_t bytes) : side(host_side), size(bytes) {}
-  ~State() {
+  ~State() override {
     if (is_registered) side.context->unpin(pages.data());
     if (from_driver.data != nullptr) side.context->free_pinned(from_driver);
+    if (is_dropped) --being_released;
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
+
+  [[nodiscard]] bool has_ended() const noexcept override {
+    if (!busy.has_ended()) return false;
+    try {
+      busy = side.context->record_all();
+    } catch (const std::exception&) {
+      return true;
+    }
+    return ends_promptly({&busy, 1});
+  }
+  void cancel() noexcept override {}
 
   HostSide side;
   std::size_t size;
@@ -27,26 +41,20 @@ struct HostBlock::State {
   Pages pages;
   bool is_registered = false;
   DriverPinned from_driver;
+  bool is_dropped = false;
+  mutable DriverEvent busy;
 };
 
 void HostBlock::Release::operator()(State* state) const noexcept {
   const bool is_pinned = state->is_registered || state->from_driver.data != nullptr;
-  if (is_pinned && !process_is_usable()) return;
-  // Unpinning waits for the user's running kernels.
-  if (is_pinned && state->side.is_permanent) {
+  // An adopted context may be destroyed as soon as we let go of it, so its blocks cannot wait.
+  if (is_pinned && (state->side.is_permanent || !process_is_usable())) {
+    state->is_dropped = true;
     ++being_released;
-    try {
-      post_chore([state] {
-        delete state;
-        --being_released;
-        return true;
-      });
-      return;
-    } catch (const std::exception&) {
-      --being_released;
-    }
+    detach(std::unique_ptr<Detachable>(state));
+  } else {
+    delete state;
   }
-  delete state;
 }
 
 HostBlock::HostBlock(const HostSide& side, std::size_t size) : state_(new State(side, size)) {

@@ -16,7 +16,7 @@ struct HostSide {
   WorkerPool* workers;
   PinnedBudget* budget;
   int numa_node;
-  /// The context lasts as long as the process, so memory can be unpinned in the background.
+  /// The context lasts as long as the process, so unpinning can be put off.
   bool is_permanent;
 };
 

@@ -7,10 +7,13 @@
 
 namespace gpuferry::detail {
 
-std::size_t Ring::slot_size_for(const PinnedBudget& budget) noexcept {
-  // A DMA costs 3 us to start, which at 8 MiB is 2% of a PCIe 5 link. Slots that cannot be pinned may as well be large.
+std::size_t Ring::slot_size_for(const PinnedBudget& budget, Direction direction) noexcept {
+  // A DMA costs 3 us to start: 2% of a PCIe 5 link at 8 MiB. Uploads gain more than that from a ring of half the size,
+  // which stays in the last-level cache.
+  const std::size_t best = direction == Direction::Up ? 4 * kMiB : 8 * kMiB;
   const std::size_t fitting = std::bit_floor(budget.ring_share() / (2 * kSlots));
-  return fitting < 64 * kKiB ? kMiB : std::min(fitting, 8 * kMiB);
+  // Slots that cannot be pinned need not be small.
+  return fitting < 64 * kKiB ? kMiB : std::min(fitting, best);
 }
 
 void Ring::open() {

@@ -15,8 +15,8 @@ class Ring {
  public:
   static constexpr std::size_t kSlots = 8;
 
-  /// The largest slots, up to 8 MiB, with which both directions fit the ring's share of the budget.
-  static std::size_t slot_size_for(const PinnedBudget& budget) noexcept;
+  /// The best size for slots with which both directions fit the ring's share of the budget.
+  static std::size_t slot_size_for(const PinnedBudget& budget, Direction direction) noexcept;
 
   Ring(const HostSide& side, std::size_t slot_size) : side_(side), slot_size_(slot_size) {}
 

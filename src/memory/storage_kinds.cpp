@@ -102,9 +102,7 @@ class ForeignStorage final : public Storage {
     try {
       auto held = std::make_unique<HeldOwner>(device());
       recorded_streams()->record(*device().state().open().context, held->fences);
-      // An event on an idle stream passes in a moment, and then the deleter runs when its user expects it.
-      const auto start = Clock::now();
-      while (!held->has_ended() && Clock::now() - start < std::chrono::microseconds(200)) spin(Clock::now() - start);
+      if (ends_promptly(held->fences)) return;
       held->owner = std::move(owner_);
       detach(std::move(held));
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the owner is released at once
@@ -150,7 +148,9 @@ StoragePtr Storage::allocate_pinned(const Device& device, std::size_t size) {
   opened.results.trim();
   const auto start = Clock::now();
   Pacer pacer{Deadline()};
-  while (HostBlock::any_being_released() && Clock::now() - start < std::chrono::seconds(5)) pacer.idle();
+  for (; HostBlock::any_being_released() && Clock::now() - start < std::chrono::seconds(5); release_detached()) {
+    pacer.idle();
+  }
   return attempt();
 }
 

@@ -24,7 +24,7 @@ StreamPool::Lease StreamPool::take() {
     entries_.erase(std::prev(found.base()));
   } else {
     lock.unlock();
-    lease.stream_ = context_->create_stream();
+    lease.stream_ = context_->create_stream(is_for_transfers_);
   }
   lease.pool_ = this;
   return lease;
@@ -33,7 +33,7 @@ StreamPool::Lease StreamPool::take() {
 void StreamPool::give_back(NativeStream stream) noexcept {
   constexpr std::size_t kMostStreams = 32;
   try {
-    Entry entry{stream, returned_idle_ ? DriverEvent() : context_->record_if_busy(stream)};
+    Entry entry{stream, is_for_transfers_ ? DriverEvent() : context_->record_if_busy(stream)};
     const std::scoped_lock lock(mutex_);
     if (entries_.size() < kMostStreams) {
       entries_.push_back(std::move(entry));

@@ -31,8 +31,9 @@ class StreamPool {
     NativeStream stream_ = nullptr;
   };
 
-  /// With `returned_idle`, borrowers promise that a stream has no work when its lease ends.
-  StreamPool(Context& context, bool returned_idle) noexcept : context_(&context), returned_idle_(returned_idle) {}
+  /// A transfer promises that its stream has no work when its lease ends; a user does not.
+  StreamPool(Context& context, bool is_for_transfers) noexcept
+      : context_(&context), is_for_transfers_(is_for_transfers) {}
   ~StreamPool();
   StreamPool(const StreamPool&) = delete;
   StreamPool& operator=(const StreamPool&) = delete;
@@ -48,7 +49,7 @@ class StreamPool {
   void give_back(NativeStream stream) noexcept;
 
   Context* context_;
-  bool returned_idle_;
+  bool is_for_transfers_;
   std::mutex mutex_;
   std::vector<Entry> entries_;
 };

@@ -124,7 +124,7 @@ class SimulatedContext final : public detail::CpuContext {
   void unpin(std::byte* data) noexcept override { pinned_.remove(data); }
   Pinning pinning(const std::byte* data, std::size_t size) override { return pinned_.holds(data, size); }
 
-  NativeStream create_stream() override {
+  NativeStream create_stream(bool /*is_for_transfers*/) override {
     may_fail();
     const std::scoped_lock lock(mutex_);
     return *queues_.insert(new Queue).first;

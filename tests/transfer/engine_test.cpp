@@ -181,11 +181,10 @@ TEST(Engine, AFaultInAnyDriverCallGivesAnErrorOrTheRightBytesAndLeaksNothing) {
     ASSERT_TRUE(holds(work(gpu.device()), expected)) << "after call " << call;
     ASSERT_TRUE(eventually([&] {
       gpu.device().trim();
-      return gpu.driver().allocated == 0;
+      // The pool of users' streams keeps an event for each of its own.
+      return gpu.driver().allocated == 0 && gpu.driver().live_events <= 2;
     })) << "call "
         << call;
-    // The pool of users' streams keeps an event for each of its own.
-    ASSERT_LE(gpu.driver().live_events, 2) << "call " << call;
     if (!has_faulted) break;
   }
   EXPECT_GT(errors, 20);

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <deque>
+#include <future>
 #include <thread>
 
 #include "core/arithmetic.hpp"
@@ -137,9 +138,15 @@ TEST_P(Ordering, ManyStalledStreamsDelayNoOtherTransfer) {
     stalls.emplace_back(stream);
     stalled.push_back(to_host_async(there, {.stream = stream}));
   }
-  for (const std::size_t size : {std::size_t{8}, bytes.size()}) {
+  for (const std::size_t size : {bytes.size(), std::size_t{8}}) {
     const auto part = std::span(bytes).first(size);
-    EXPECT_TRUE(holds(to_device(Tensor::borrow(part), device()), part));
+    auto passing =
+        std::async(std::launch::async, [&] { return holds(to_device(Tensor::borrow(part), device()), part); });
+    if (passing.wait_for(8s) != std::future_status::ready) {
+      ADD_FAILURE() << size << " bytes are stuck behind the stalled streams";
+      stalls.clear();
+    }
+    EXPECT_TRUE(passing.get());
   }
   EXPECT_FALSE(stalled.back().done());
   stalls.clear();

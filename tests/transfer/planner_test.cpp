@@ -26,7 +26,7 @@ Situation between(End source, End target, Pinning pinning = Pinning::None) {
   return {.source = source,
           .target = target,
           .target_is_new = true,
-          .caller_waits = true,
+          .may_block = true,
           .threads = 16,
           .pinning = [pinning](const std::byte*, std::size_t) { return pinning; }};
 }
@@ -53,7 +53,7 @@ TEST(Planner, ChoosesTheWayFromTheHardware) {
   one_device.is_one_device = true;
   EXPECT_EQ(way(one_device, kGiB), Way::OnDevice);
   Situation async = between({}, kGpu);
-  async.caller_waits = false;
+  async.may_block = false;
   EXPECT_EQ(way(async, 8), Way::Staged);
 }
 
@@ -116,7 +116,7 @@ TEST(Planner, RandomPiecesArriveWholeThroughAnySlots) {
     std::mt19937 random(seed);
     const auto end = [&] { return random() % 3 == 0 ? End{} : End{true, false, std::size_t{4096} << random() % 4}; };
     Situation situation = between(end(), end());
-    situation.caller_waits = false;
+    situation.may_block = false;
     situation.target_is_new = random() % 2 == 0;
     situation.threads = 1 + random() % 16;
 

@@ -17,7 +17,7 @@ class CpuContext : public Context {
   [[nodiscard]] bool pins_in_place() const noexcept override { return false; }
   Pinning pinning(const std::byte* /*data*/, std::size_t /*size*/) override { return Pinning::None; }
 
-  NativeStream create_stream() override { return nullptr; }
+  NativeStream create_stream(bool /*is_for_transfers*/) override { return nullptr; }
   void release_stream(NativeStream /*stream*/) noexcept override {}
   bool retain_stream(NativeStream /*stream*/) override { return true; }
 

@@ -13,6 +13,10 @@ GPUFERRY_EMBED(gpuferry_cuda_kernels, GPUFERRY_CUDA_KERNELS);
 namespace gpuferry::detail::cuda {
 namespace {
 
+/// The driver puts a smaller upload into one of the few hardware queues that kernels use. When the user's streams have
+/// blocked all of those, it waits for them.
+constexpr std::size_t kSmallestForCopyEngine = 32768;
+
 CUdeviceptr device_pointer(Address address) { return reinterpret_cast<CUdeviceptr>(address.pointer()); }
 CUstream handle(NativeStream stream) { return static_cast<CUstream>(stream); }
 
@@ -82,10 +86,10 @@ class CudaContext final : public Context {
     return is_whole ? Pinning::Whole : Pinning::Partial;
   }
 
-  NativeStream create_stream() override {
+  NativeStream create_stream(bool is_for_transfers) override {
     const Scope scope(api_, context_);
     CUstream stream = nullptr;
-    check(api_.stream_create(&stream, CU_STREAM_NON_BLOCKING, priority_), "creating a stream");
+    check(api_.stream_create(&stream, CU_STREAM_NON_BLOCKING, is_for_transfers ? priority_ : 0), "creating a stream");
     return stream;
   }
 
@@ -115,8 +119,10 @@ class CudaContext final : public Context {
 
   DriverEvent copy(NativeStream stream, const DriverCopy& copy, bool signal) override {
     const Scope scope(api_, context_);
-    const auto& [direction, source, target, size] = copy;
-    if (direction == Direction::Up) {
+    const auto& [direction, source, target, size, may_queue_with_kernels] = copy;
+    if (direction == Direction::Up && size < kSmallestForCopyEngine && !may_queue_with_kernels) {
+      upload_by_copy_engine(handle(stream), copy);
+    } else if (direction == Direction::Up) {
       check(api_.copy_up(device_pointer(target), source.pointer(), size, handle(stream)), "an upload");
     } else if (direction == Direction::Down) {
       check(api_.copy_down(target.pointer(), device_pointer(source), size, handle(stream)), "a download");
@@ -199,6 +205,19 @@ class CudaContext final : public Context {
     } catch (const Error& error) {
       kernel_problem_ = error.what();
     }
+  }
+
+  /// A two-dimensional copy always goes to a copy engine, for about 2 us more.
+  void upload_by_copy_engine(CUstream stream, const DriverCopy& copy) const {
+    CUDA_MEMCPY2D rows{};
+    rows.srcMemoryType = CU_MEMORYTYPE_HOST;
+    rows.srcHost = copy.source.pointer();
+    rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+    rows.dstDevice = device_pointer(copy.target);
+    rows.WidthInBytes = copy.size;
+    rows.srcPitch = rows.dstPitch = 2 * kSmallestForCopyEngine;
+    rows.Height = 1;
+    check(api_.copy_rows(&rows, stream), "an upload");
   }
 
   void refuse_capture(NativeStream stream) const {

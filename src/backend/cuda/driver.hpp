@@ -38,6 +38,7 @@ namespace gpuferry::detail::cuda {
   X(host_unregister, cuMemHostUnregister)                     \
   X(pointer_attributes, cuPointerGetAttributes)               \
   X(copy_up, cuMemcpyHtoDAsync)                               \
+  X(copy_rows, cuMemcpy2DAsync)                               \
   X(copy_down, cuMemcpyDtoHAsync)                             \
   X(copy_on_device, cuMemcpyDtoDAsync)                        \
   X(stream_create, cuStreamCreateWithPriority)                \

@@ -20,7 +20,7 @@ cl_mem buffer_of(Address address) { return static_cast<cl_mem>(address.base); }
 class OpenClContext final : public Context {
  public:
   OpenClContext(SharedContext context, cl_device_id device)
-      : api_(driver()), context_(std::move(context)), device_(device), chores_(queue_of(create_stream())) {}
+      : api_(driver()), context_(std::move(context)), device_(device), chores_(queue_of(create_stream(false))) {}
 
   ~OpenClContext() override {
     if (!process_is_usable()) return;
@@ -92,7 +92,7 @@ class OpenClContext final : public Context {
     return after != pinned_ends_.begin() && data + size <= std::prev(after)->second ? Pinning::Whole : Pinning::None;
   }
 
-  NativeStream create_stream() override {
+  NativeStream create_stream(bool /*is_for_transfers*/) override {
     cl_int status = CL_SUCCESS;
     cl_command_queue queue = api_.create_queue(context_.get(), device_, 0, &status);
     check(status, "creating a command queue");
@@ -114,7 +114,7 @@ class OpenClContext final : public Context {
 
   // The copy's own event, since a marker after each copy costs NVIDIA's driver a tenth of the link.
   DriverEvent copy(NativeStream stream, const DriverCopy& copy, bool signal) override {
-    const auto& [direction, source, target, size] = copy;
+    const auto& [direction, source, target, size, may_queue_with_kernels] = copy;
     cl_command_queue queue = queue_of(stream);
     cl_event event = nullptr;
     cl_event* const out = signal ? &event : nullptr;
