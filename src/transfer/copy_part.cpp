@@ -41,7 +41,7 @@ void copy_part(const Route& route, const Part& part, std::byte* source_slot, std
       gather(*piece.source_layout, source.pointer(), target, output);
     } else if (piece.target_layout != nullptr) {
       scatter(*piece.target_layout, piece.target.pointer(), (source + output.begin).pointer(), output);
-    } else if (route.streams_stores) {
+    } else if (part.streams_stores) {
       copy_streaming(target, (source + output.begin).pointer(), output.size());
     } else {
       std::memcpy(target, (source + output.begin).pointer(), output.size());

@@ -29,7 +29,8 @@ void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts) {
       .is_one_device = leg.source == leg.target,
       .target_is_new = facts.target_is_new,
       .target_is_untouched = facts.target_is_untouched,
-      .caller_waits = facts.caller_waits,
+      // Streams that stall our transfers might hold up the short path too, and it cannot be ended.
+      .may_block = facts.may_block && (leg.target == nullptr || leg.target->stalled_jobs == 0),
       .threads = leg.workers->threads(),
       .pinning = [device](const std::byte* data, std::size_t size) { return device->context->pinning(data, size); },
   };
@@ -45,8 +46,8 @@ void run_short(Leg& leg, Deadline deadline) {
   OpenDevice& device = *(up ? leg.target : leg.source);
   const Command& command = (up ? leg.route.sends : leg.route.fetches).front();
   const StreamPool::Lease stream = device.transfer_streams.take();
-  device.context->copy(stream.get(),
-                       {up ? Direction::Up : Direction::Down, command.source, command.target, command.size}, false);
+  device.context->copy(
+      stream.get(), {up ? Direction::Up : Direction::Down, command.source, command.target, command.size, true}, false);
   device.context->finish(stream.get());
 }
 

@@ -11,7 +11,7 @@ namespace gpuferry::detail {
 struct LegFacts {
   bool target_is_new = false;
   bool target_is_untouched = false;
-  bool caller_waits = true;
+  bool may_block = true;
 };
 
 /// Sets a leg's ends. `cpu` is host memory.

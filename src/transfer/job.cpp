@@ -58,7 +58,8 @@ bool Job::drive() {
   if (is_cancelled_.load(std::memory_order_relaxed) && !is_enqueued_.load(std::memory_order_relaxed)) {
     fail(ErrorCode::Cancelled, "the transfer was cancelled");
   }
-  if (!leg_.gate.is_open()) return false;
+  set_stalled(!leg_.gate.is_open());
+  if (is_stalled_) return false;
   const bool moved = pipeline_->advance();
   if (moved) open_parts_.store(pipeline_->open_parts(), std::memory_order_release);
   if (pipeline_->is_enqueued() && !is_enqueued_.load(std::memory_order_relaxed)) {
@@ -101,7 +102,14 @@ bool Job::wind_down() noexcept {
   return parts_ended_.load(std::memory_order_acquire) == parts_claimed_ && pipeline_->drain();
 }
 
+void Job::set_stalled(bool is_stalled) noexcept {
+  if (std::exchange(is_stalled_, is_stalled) != is_stalled && leg_.source != nullptr) {
+    leg_.source->stalled_jobs += is_stalled ? 1 : -1;
+  }
+}
+
 void Job::end() noexcept {
+  set_stalled(false);
   pipeline_.reset();
   end_time_ = Clock::now();
   has_ended_.store(true, std::memory_order_release);

@@ -51,6 +51,7 @@ class Job final : public Task, public std::enable_shared_from_this<Job> {
   bool wind_down() noexcept;
   bool copy_one_part() noexcept;
   void record_failure() noexcept;
+  void set_stalled(bool is_stalled) noexcept;
   void end() noexcept;
 
   Leg& leg_;
@@ -64,6 +65,7 @@ class Job final : public Task, public std::enable_shared_from_this<Job> {
   // Only for the thread that has set `is_driven_`, until it sets `has_ended_`.
   std::optional<Pipeline> pipeline_;
   std::optional<std::size_t> parts_claimed_;  ///< Set when claiming is closed after a failure.
+  bool is_stalled_ = false;
   bool is_complete_ = false;
   DriverEvent mark_;
   Receipt receipt_;

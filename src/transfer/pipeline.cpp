@@ -74,8 +74,7 @@ bool Pipeline::collect(Stage stage) {
 
 bool Pipeline::start_chunks() {
   const std::size_t before = started_;
-  // Twice the ring, so that one slow thread does not keep the other slots idle.
-  for (; started_ < std::min(lanes_.size(), first_ + 2 * Ring::kSlots); ++started_) {
+  for (; started_ < std::min(lanes_.size(), first_ + leg_.route.window); ++started_) {
     const Chunk& chunk = leg_.route.chunks[started_];
     Lane& lane = lanes_[started_];
     if (chunk.way == Way::Staged && leg_.source != nullptr && !take_slot(leg_.source->down, lane.source_slot)) break;

@@ -53,7 +53,7 @@ Way choose_way(const Piece& piece, const Situation& situation, bool is_alone) {
   if ((up ? situation.target : situation.source).copies_directly) return Way::Shared;
   const Pinning pinning = situation.pinning((up ? piece.source : piece.target).pointer(), piece.size);
   if (pinning == Pinning::Whole) return Way::Pinned;
-  const bool is_brief = is_alone && situation.caller_waits && piece.is_plain() && piece.size <= kLargestForDriver;
+  const bool is_brief = is_alone && situation.may_block && piece.is_plain() && piece.size <= kLargestForDriver;
   return is_brief && pinning == Pinning::None ? Way::Driver : Way::Staged;
 }
 
@@ -95,7 +95,7 @@ Route plan(std::vector<Piece> pieces, const Situation& situation) {
     } else {
       add_direct(route, piece, way, situation);
       route.is_short =
-          is_alone && situation.caller_waits && way != Way::OnDevice && piece.is_plain() && piece.size <= kLargestShort;
+          is_alone && situation.may_block && way != Way::OnDevice && piece.is_plain() && piece.size <= kLargestShort;
     }
   }
   pieces.resize(for_cpu);

@@ -23,7 +23,7 @@ struct Situation {
   bool is_one_device = false;
   bool target_is_new = false;        ///< The bytes between its pieces are padding.
   bool target_is_untouched = false;  ///< Writing the host target will fault its pages in.
-  bool caller_waits = false;
+  bool may_block = false;            ///< The caller can be left inside the driver for a short copy.
   std::size_t threads = 1;
   /// Whether the device end reaches a host range by DMA. Asked only where the answer could change the route.
   std::function<Pinning(const std::byte*, std::size_t)> pinning{};

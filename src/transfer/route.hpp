@@ -48,6 +48,7 @@ struct Segment {
 struct Part {
   std::size_t chunk = 0;
   Entries segments;
+  bool streams_stores = false;  ///< Whether its plain copies bypass the cache.
 };
 
 /// The unit of the pipeline. The source device fetches it, many threads copy its parts, and the target device sends
@@ -70,7 +71,7 @@ struct Route {
 
   std::size_t scratch_bytes = 0;  ///< Of source device memory, for gathering before a download.
   std::size_t threads = 1;        ///< How many are worth using, the caller included.
-  bool streams_stores = false;    ///< Whether plain CPU copies should bypass the cache.
+  std::size_t window = 16;        ///< The most chunks under way at once.
   /// One command that takes so little time that the caller should issue it and wait, with no job.
   bool is_short = false;
 };

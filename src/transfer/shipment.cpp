@@ -130,7 +130,7 @@ void Shipment::prepare(bool caller_waits) {
     plan_leg(from->leg, std::move(from->pieces),
              {.target_is_new = target_is_new_,
               .target_is_untouched = from->result_facts.is_untouched,
-              .caller_waits = caller_waits});
+              .may_block = caller_waits && !options_.timeout});
     from->leg.note = std::move(from->result_facts.note);
     if (from->leg.route.scratch_bytes > 0) {
       StoragePtr scratch = Storage::allocate(from->source, from->leg.route.scratch_bytes);

@@ -2,6 +2,7 @@ target_sources(gpuferry_objects PRIVATE
   transfer/copy_part.cpp
   transfer/engine.cpp
   transfer/job.cpp
+  transfer/pace.cpp
   transfer/pipeline.cpp
   transfer/planner.cpp
   transfer/receipt.cpp

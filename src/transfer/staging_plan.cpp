@@ -1,12 +1,11 @@
 #include "transfer/staging_plan.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <limits>
 #include <optional>
+#include <utility>
 
-#include "core/pages.hpp"
-#include "core/tune.hpp"
+#include "core/arithmetic.hpp"
+#include "transfer/pace.hpp"
 
 namespace gpuferry::detail {
 namespace {
@@ -88,15 +87,12 @@ class StagingPlan {
       : route_(route),
         situation_(situation),
         fetches_(route.fetches, situation.source, true, kMaxPadding),
-        sends_(route.sends, situation.target, false, gaps_are_padding(route, situation) ? kMaxPadding : 0) {
-    for (const Piece& piece : route.pieces) total_ += piece.size;
-    for (const End& end : {situation.source, situation.target}) {
-      if (end.is_device) slot_size_ = std::min(slot_size_, end.slot_size);
-    }
-    route.threads = std::clamp<std::size_t>(total_ / tune("PER_THREAD", 128 * kKiB), 1, situation.threads);
-    part_size_ = std::min(choose_part_size(), std::bit_floor(slot_size_ / 2));
-    route.streams_stores = choose_streaming();
-    route.segments.reserve(route.pieces.size() + total_ / part_size_);
+        sends_(route.sends, situation.target, false, gaps_are_padding(route, situation) ? kMaxPadding : 0),
+        pace_(situation, route.pieces),
+        part_size_(pace_.part_size()) {
+    route.threads = pace_.threads();
+    route.window = pace_.window();
+    route.segments.reserve(route.pieces.size() + pace_.total() / part_size_);
     start_chunk();
   }
 
@@ -108,25 +104,9 @@ class StagingPlan {
   }
 
  private:
-  [[nodiscard]] std::size_t choose_part_size() const {
-    // Threads that fault on the same huge page each clear one, and all but the first throw theirs away.
-    if (situation_.target_is_untouched && total_ >= kHugePage) return kHugePage;
-    return std::clamp(std::bit_floor(total_ / (2 * route_.threads)), 64 * kKiB, tune("PART", 512 * kKiB));
-  }
-
-  [[nodiscard]] bool choose_streaming() const {
-    // Many threads are bound by memory bandwidth, which a ring that stays in the cache saves; few are bound by latency.
-    if (situation_.target.is_device) return route_.threads <= tune("NT_UP", 8);
-    if (situation_.target_is_untouched) return tune("NT_COLD", 0) != 0;
-    return situation_.source.is_device || total_ >= 4 * kMiB;
-  }
-
-  /// Chunks are small at both ends of a transfer, where the CPU and the link cannot overlap, and large between.
   void start_chunk() {
-    const std::size_t least = std::clamp(total_ / 8, 256 * kKiB, tune("LEAST", kMiB));
-    const std::size_t most = std::min({done_, (total_ - done_) / 2, total_ / tune("DIV", 8), tune("MOST", 8 * kMiB)});
     const bool is_staged = situation_.source.is_device || situation_.target.is_device;
-    goal_ = is_staged ? std::max(least, most) : total_;
+    goal_ = pace_.chunk_size(done_);
     chunk_ = {.way = is_staged ? Way::Staged : Way::Host, .parts = {route_.parts.size(), 0}};
   }
 
@@ -165,7 +145,7 @@ class StagingPlan {
       return 0;
     }
     if (part_bytes_ == 0) {
-      route_.parts.push_back({route_.chunks.size(), {route_.segments.size(), 0}});
+      route_.parts.push_back({route_.chunks.size(), {route_.segments.size(), 0}, pace_.streams_stores(done_)});
       ++chunk_.parts.count;
     }
     route_.segments.push_back(segment);
@@ -221,9 +201,8 @@ class StagingPlan {
   const Situation& situation_;
   SlotFiller fetches_;
   SlotFiller sends_;
-  std::size_t total_ = 0;
-  std::size_t slot_size_ = std::numeric_limits<std::size_t>::max();
-  std::size_t part_size_ = 0;
+  Pace pace_;
+  std::size_t part_size_;
 
   std::size_t done_ = 0;
   Chunk chunk_;
