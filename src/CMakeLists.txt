@@ -7,7 +7,7 @@ target_link_libraries(gpuferry_objects PUBLIC
   $<IF:$<BOOL:${SKBUILD}>,fmt::fmt-header-only,fmt::fmt> Threads::Threads ${CMAKE_DL_LIBS})
 gpuferry_warnings(gpuferry_objects)
 
-foreach(layer core backend memory transfer data data/table)
+foreach(layer core backend memory transfer data data/table kernel)
   include(${layer}/sources.cmake)
 endforeach()
 

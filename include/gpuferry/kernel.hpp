@@ -94,4 +94,7 @@ class GPUFERRY_API Kernel {
 /// Where kernels run when a launch names no stream: CUDA's default stream, or one queue for each OpenCL device.
 GPUFERRY_API Stream default_stream(const Device& device);
 
+/// Adds a place to look for NVRTC, after the library path and the CUDA toolkit.
+GPUFERRY_API void add_nvrtc_folder(std::string folder);
+
 }  // namespace gpuferry

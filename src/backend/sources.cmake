@@ -4,6 +4,8 @@ target_sources(gpuferry_objects PRIVATE
   backend/backends.cpp
   backend/context.cpp
   backend/cpu/cpu_context.cpp
+  backend/program.cpp
+  backend/source_text.cpp
 )
 
 # The drivers' headers, for the back ends and for tests that play the user's part. No driver is linked.
@@ -43,9 +45,11 @@ else()
     COMMENT "Compiling the built-in CUDA kernels" COMMAND_EXPAND_LISTS VERBATIM)
   target_sources(gpuferry_objects PRIVATE
     backend/cuda/allocator.cpp
+    backend/cuda/cuda_compiler.cpp
     backend/cuda/cuda_context.cpp
     backend/cuda/driver.cpp
     backend/cuda/find.cpp
+    backend/cuda/nvrtc.cpp
   )
   gpuferry_embed(backend/cuda/cuda_context.cpp GPUFERRY_CUDA_KERNELS ${fatbin})
   target_include_directories(gpuferry_driver_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
@@ -61,6 +65,7 @@ else()
   target_sources(gpuferry_objects PRIVATE
     backend/opencl/driver.cpp
     backend/opencl/find.cpp
+    backend/opencl/opencl_compiler.cpp
     backend/opencl/opencl_context.cpp
   )
   gpuferry_embed(backend/opencl/opencl_context.cpp GPUFERRY_OPENCL_KERNELS
