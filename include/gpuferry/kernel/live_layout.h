@@ -14,6 +14,7 @@ typedef unsigned int gf_status;
 #define GF_MISMATCH 5u    // The kernel's types are not those of the host's object.
 #define GF_TOO_LONG 6u    // A byte string did not fit.
 #define GF_END 7u         // A feed has ended.
+#define GF_EMPTY 8u       // A feed has no record just now.
 
 // An object's own data follows a header of this size in each block. Below are the offsets of its 32-bit words.
 #define GF_LIVE_HEADER_BYTES 256u
