@@ -8,6 +8,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 nanobind_add_module(gpuferry_python NB_DOMAIN gpuferry NB_SUPPRESS_WARNINGS NOMINSIZE
   src/arguments.cpp
   src/bind_device.cpp
+  src/bind_kernel.cpp
   src/bind_receipt.cpp
   src/bind_table.cpp
   src/bind_tensor.cpp
@@ -35,9 +36,16 @@ foreach(file IN LISTS files)
     COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/gpuferry/${file} ${package}/${file})
   list(APPEND copies ${package}/${file})
 endforeach()
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include/gpuferry/kernel/*)
+foreach(header IN LISTS headers)
+  add_custom_command(OUTPUT ${package}/${header} DEPENDS ${PROJECT_SOURCE_DIR}/${header} VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E copy ${PROJECT_SOURCE_DIR}/${header} ${package}/${header})
+  list(APPEND copies ${package}/${header})
+endforeach()
 add_custom_target(gpuferry_python_files DEPENDS ${copies})
 add_dependencies(gpuferry_python gpuferry_python_files)
 
 if(SKBUILD)
   install(TARGETS gpuferry_python gpuferry LIBRARY DESTINATION gpuferry COMPONENT python NAMELINK_SKIP)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gpuferry/kernel DESTINATION gpuferry/include/gpuferry COMPONENT python)
 endif()

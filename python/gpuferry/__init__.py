@@ -5,13 +5,15 @@ Importing the package starts no thread, loads no driver and imports no array lib
 """
 
 # The extension looks these modules up by name. Loading them now keeps imports out of calls, and shows them to freezers.
-from . import _containers, _exports, _frameworks, _imports, _streams  # noqa: F401
+from . import _containers, _exports, _frameworks, _imports, _records, _streams  # noqa: F401
 from ._core import (
     BackendStatus,
     Column,
     Device,
     Event,
     Hop,
+    Kernel,
+    KernelHandle,
     MemoryStats,
     Receipt,
     Schema,
@@ -21,8 +23,10 @@ from ._core import (
     Transfer,
     __version__,
     backends,
+    default_stream,
     devices,
     empty,
+    records_to_table,
     to_device,
     to_device_async,
     to_host,
@@ -43,6 +47,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._kernels import get_include
 
 __all__ = [
     "BackendStatus",
@@ -59,6 +64,8 @@ __all__ = [
     "InvalidArgumentError",
     "InvalidDataError",
     "IoError",
+    "Kernel",
+    "KernelHandle",
     "MemoryStats",
     "NoSuchColumnError",
     "OutOfMemoryError",
@@ -72,8 +79,11 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "backends",
+    "default_stream",
     "devices",
     "empty",
+    "get_include",
+    "records_to_table",
     "to_device",
     "to_device_async",
     "to_host",

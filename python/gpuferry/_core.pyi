@@ -22,6 +22,45 @@ _Memory: TypeAlias = Literal["device", "pinned"]
 _Out = TypeVar("_Out")
 _Result_co = TypeVar("_Result_co", covariant=True)
 
+class KernelHandle:
+    @property
+    def device(self) -> Device: ...
+    def as_struct(self) -> NDArray[Any]: ...
+
+class Kernel:
+    def __init__(
+        self,
+        source: str,
+        name: str,
+        device: _DeviceLike | None = None,
+        *,
+        flags: Iterable[str] = (),
+        file_name: str = "kernel",
+        cache: bool = True,
+    ) -> None: ...
+    def launch(
+        self,
+        *arguments: Any,
+        threads: SupportsIndex | None = None,
+        grid: _Shape | None = None,
+        block: _Shape | None = None,
+        shared_bytes: SupportsIndex = 0,
+        stream: _StreamLike | None = None,
+    ) -> None: ...
+    @property
+    def device(self) -> Device: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def max_block_size(self) -> int: ...
+    @property
+    def log(self) -> str: ...
+    @property
+    def from_cache(self) -> bool: ...
+
+def default_stream(device: _DeviceLike | None = None) -> Stream: ...
+def records_to_table(records: NDArray[Any]) -> Table: ...
+
 class MemoryStats:
     @property
     def in_use(self) -> int: ...

@@ -1,6 +1,7 @@
 #include "bindings.hpp"
 #include "capsules.hpp"
 #include "gpuferry/version.hpp"
+#include "kernels.hpp"
 
 NB_MODULE(_core, module) {
   using namespace gpuferry::python;
@@ -15,6 +16,7 @@ NB_MODULE(_core, module) {
   bind_tensor(module);
   bind_table(module);
   bind_transfer(module);
+  bind_kernel(module);
   bind_capsules(module);
   module.attr("__name__") = name;
 }

@@ -18,6 +18,12 @@ CHOSEN = os.environ.get("GPUFERRY_TEST_DEVICES")
 DEVICES = [gf.Device(name) for name in CHOSEN.split(",")] if CHOSEN else gf.devices()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache(tmp_path_factory):
+    """Keeps the tests' kernels out of the user's cache."""
+    os.environ.setdefault("GPUFERRY_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
 def each_device(*backends):
     """A fixture over the devices of these back ends, which skips if there are none."""
     absent = pytest.param(None, id="none", marks=pytest.mark.skip(reason=f"no {' or '.join(backends)} device"))

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "gpuferry/record_type.hpp"
+#include "interpreter.hpp"
+
+namespace gpuferry::python {
+
+void bind_kernel(nb::module_& module);
+
+/// The layout of anything that NumPy calls a dtype, as `_records.record_dtype` reads it.
+RecordType as_record_type(nb::handle dtype);
+
+}  // namespace gpuferry::python
