@@ -10,6 +10,7 @@ gpuferry_warnings(gpuferry_objects)
 foreach(layer core backend memory transfer data data/table kernel)
   include(${layer}/sources.cmake)
 endforeach()
+include(live/sources.cmake)
 
 add_library(gpuferry SHARED)
 add_library(gpuferry::gpuferry ALIAS gpuferry)

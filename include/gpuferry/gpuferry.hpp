@@ -9,6 +9,7 @@
 #include "gpuferry/dtype.hpp"
 #include "gpuferry/error.hpp"
 #include "gpuferry/kernel.hpp"
+#include "gpuferry/live.hpp"
 #include "gpuferry/memory_kind.hpp"
 #include "gpuferry/receipt.hpp"
 #include "gpuferry/record_type.hpp"

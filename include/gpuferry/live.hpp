@@ -93,8 +93,8 @@ void finish(void* stream, const LiveObject& first, const Objects&... others) {
   finish(stream, Timeout(), first, others...);
 }
 
-/// Aborts every live object, and gives their kernels and handlers a moment to end. It runs when the process exits; an
-/// interpreter calls it before it shuts down.
+/// Aborts every live object, and gives their kernels and handlers a moment to end. Only for the end of the process,
+/// where it runs by itself: an interpreter calls it before it shuts down.
 GPUFERRY_API void abort_live_objects() noexcept;
 
 }  // namespace gpuferry

@@ -36,6 +36,10 @@ void Context::pin(std::byte* /*data*/, std::size_t /*size*/) {
   fail(ErrorCode::Unsupported, "this device cannot pin existing memory");
 }
 
+DriverShared Context::allocate_shared(std::size_t /*size*/) {
+  fail(ErrorCode::Unsupported, "it shares no memory with the host");
+}
+
 DriverPinned Context::allocate_pinned(std::size_t /*size*/) {
   fail(ErrorCode::Unsupported, "this device has no pinned memory");
 }

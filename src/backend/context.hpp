@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -63,6 +64,13 @@ struct DriverPinned {
   void* handle = nullptr;
 };
 
+/// Host memory that a running kernel can use.
+struct DriverShared {
+  std::byte* data = nullptr;
+  void* handle = nullptr;  ///< The kernel's address for it, or a `cl_mem`.
+  bool is_svm = false;     ///< `data` is itself an OpenCL kernel's address for it.
+};
+
 enum class Pinning : std::uint8_t { None, Partial, Whole };
 
 /// One open context of a back end: all that the layers above know of a driver.
@@ -94,6 +102,11 @@ class Context {
   virtual void unpin(std::byte* /*data*/) noexcept {}
   virtual DriverPinned allocate_pinned(std::size_t size);
   virtual void free_pinned(DriverPinned /*memory*/) noexcept {}
+  /// A kernel's address for memory that `pin` has pinned.
+  virtual void* mapped_address(std::byte* data) { return data; }
+  /// For back ends that do not pin in place. Throws `Unsupported`, with the reason, if the device has none.
+  virtual DriverShared allocate_shared(std::size_t size);
+  virtual void free_shared(DriverShared /*memory*/) noexcept {}
   /// Whether DMA can reach this host range. `None` and `Whole` both promise that `copy` accepts it.
   virtual Pinning pinning(const std::byte* data, std::size_t size) = 0;
 
@@ -129,6 +142,13 @@ class Context {
   virtual void check_event(void* /*event*/) {}
   virtual bool is_done(void* event) = 0;
   virtual void release_event(void* event) noexcept = 0;
+
+  /// Whether kernels may be waiting for the host. Then nothing may be done that waits for them, or queues behind them.
+  [[nodiscard]] bool is_live() const noexcept { return live_objects_ > 0; }
+  void count_live(int change) noexcept { live_objects_ += change; }
+
+ private:
+  std::atomic<int> live_objects_{0};
 };
 
 }  // namespace gpuferry::detail

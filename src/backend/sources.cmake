@@ -67,6 +67,7 @@ else()
     backend/opencl/find.cpp
     backend/opencl/opencl_compiler.cpp
     backend/opencl/opencl_context.cpp
+    backend/opencl/shared_memory.cpp
   )
   gpuferry_embed(backend/opencl/opencl_context.cpp GPUFERRY_OPENCL_KERNELS
                  ${CMAKE_CURRENT_SOURCE_DIR}/backend/opencl/kernels.cl)

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "core/handler.hpp"
 #include "core/process.hpp"
 
 namespace gpuferry::detail {
@@ -16,7 +17,7 @@ class DetachedList {
   }
 
   static void sweep(bool cancel) noexcept {
-    if (head.load(std::memory_order_relaxed) == nullptr || !process_is_usable()) return;
+    if (head.load(std::memory_order_relaxed) == nullptr || !process_is_usable() || is_handler_thread) return;
     for (Detachable* next = head.exchange(nullptr); next != nullptr;) {
       std::unique_ptr<Detachable> work(next);
       next = work->next_;

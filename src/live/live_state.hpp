@@ -6,9 +6,11 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <vector>
 
 #include "core/deadline.hpp"
+#include "gpuferry/error.hpp"
 #include "gpuferry/kernel/live_layout.h"
 #include "gpuferry/live.hpp"
 
@@ -94,16 +96,31 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
  private:
   enum class Phase : std::uint8_t { Idle, Serving, Draining };
 
+  void begin_run();
   void run_thread(std::size_t thread);
   void serve_run(std::size_t thread);
   void note_launch(const Event& event);
-  /// Marks all work that may hold a kernel of this run, and waits a moment for it and for the serving threads.
-  void mark_kernels() noexcept;
-  [[nodiscard]] bool is_quiet() noexcept;
   void begin_draining();
-  /// Ends the run, and returns its error.
-  std::exception_ptr stop() noexcept;
-  [[nodiscard]] std::uint32_t& header_word(std::size_t offset) const noexcept;
+  [[nodiscard]] bool is_serving();
+
+  /// Marks all work that may hold a kernel which we were not told of.
+  void mark_own_launches() noexcept;
+  /// Whether the kernels and the serving threads have all ended.
+  [[nodiscard]] bool is_quiet() noexcept;
+  /// Waits for that, but not for long.
+  static void give_a_moment(std::span<LiveState* const> states) noexcept;
+  static void wait_for_all(const Stream& stream, std::span<LiveState* const> states, Deadline deadline);
+
+  struct Failure {
+    std::exception_ptr error;
+    Clock::time_point when;
+  };
+  /// Ends the run if it is quiet, and returns its error in any case.
+  Failure end_run() noexcept;
+  void stop() noexcept;
+
+  [[nodiscard]] std::exception_ptr make_error(ErrorCode code, std::string_view cause) const noexcept;
+  [[nodiscard]] std::atomic_ref<std::uint32_t> header_word(std::size_t offset) const noexcept;
 
   Device device_;
   LiveShape shape_;
@@ -122,13 +139,15 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t runs_ = 0;
-  std::size_t threads_started_ = 0;
+  std::vector<std::thread> threads_;
   std::size_t threads_serving_ = 0;
   bool is_closed_ = false;
   bool has_own_launches_ = false;
   /// `finish` has reported the run's error, but a kernel or a handler would not end.
   bool is_abandoned_ = false;
-  std::exception_ptr error_;
+  /// The process is exiting, so nothing may wait for a handler any more.
+  bool is_left_ = false;
+  Failure failure_;
   std::vector<Event> kernels_;
 
   // Only the heartbeat uses these.

@@ -91,6 +91,10 @@ void DevicePool::release(DeviceBlock block, std::optional<std::vector<DriverEven
   }
 }
 
+void DevicePool::settle() {
+  if (shrink(limit_)) sweep_in_background();
+}
+
 void DevicePool::trim() {
   {
     const std::scoped_lock lock(mutex_);
@@ -117,7 +121,7 @@ void DevicePool::collect_locked() {
 bool DevicePool::shrink(std::size_t keep) {
   std::unique_lock lock(mutex_);
   collect_locked();
-  while (space_.free_bytes() + pending_bytes_ > keep) {
+  while (space_.free_bytes() + pending_bytes_ > keep && !context_->is_live()) {
     const auto segment = space_.evict();
     if (!segment) return std::ranges::any_of(pending_, [](const Pending& entry) { return entry.fences.has_value(); });
     lock.unlock();

@@ -29,6 +29,9 @@ class DevicePool {
 
   void trim();
 
+  /// Nothing goes back to the driver while the context is live. This catches up afterwards.
+  void settle();
+
   [[nodiscard]] std::size_t in_use() const;
   [[nodiscard]] std::size_t cached() const;
 

@@ -25,7 +25,7 @@ struct HostBlock::State final : Detachable {
   State& operator=(const State&) = delete;
 
   [[nodiscard]] bool has_ended() const noexcept override {
-    if (!busy.has_ended()) return false;
+    if (side.context->is_live() || !busy.has_ended()) return false;
     try {
       busy = side.context->record_all();
     } catch (const std::exception&) {
@@ -48,7 +48,7 @@ struct HostBlock::State final : Detachable {
 void HostBlock::Release::operator()(State* state) const noexcept {
   const bool is_pinned = state->is_registered || state->from_driver.data != nullptr;
   // An adopted context may be destroyed as soon as we let go of it, so its blocks cannot wait.
-  if (is_pinned && (state->side.is_permanent || !process_is_usable())) {
+  if (is_pinned && (!process_is_usable() || state->side.is_permanent || state->side.context->is_live())) {
     state->is_dropped = true;
     ++being_released;
     detach(std::unique_ptr<Detachable>(state));

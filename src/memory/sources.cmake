@@ -6,6 +6,7 @@ target_sources(gpuferry_objects PRIVATE
   memory/host_block.cpp
   memory/pinned_budget.cpp
   memory/registry.cpp
+  memory/reserve.cpp
   memory/result_pool.cpp
   memory/ring.cpp
   memory/storage.cpp

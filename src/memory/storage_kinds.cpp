@@ -5,9 +5,11 @@
 
 #include "core/deadline.hpp"
 #include "core/detached.hpp"
+#include "core/handler.hpp"
 #include "core/process.hpp"
 #include "gpuferry/error.hpp"
 #include "memory/device_state.hpp"
+#include "memory/reserve.hpp"
 #include "memory/storage.hpp"
 #include "memory/stream_set.hpp"
 
@@ -124,6 +126,7 @@ StoragePtr Storage::allocate(const Device& device, std::size_t size) {
   DevicePool& pool = device.state().open().pool;
   release_detached();
   if (size == 0) return std::make_shared<EmptyStorage>(device, MemoryKind::Device);
+  if (is_handler_thread && !device.is_cpu()) return Reserve::of_thread->allocate(device, size);
   const DeviceBlock block = pool.allocate(size);
   try {
     return std::make_shared<PooledStorage>(device, block);
@@ -137,6 +140,7 @@ StoragePtr Storage::allocate_pinned(const Device& device, std::size_t size) {
   OpenDevice& opened = device.state().open();
   release_detached();
   if (size == 0) return std::make_shared<EmptyStorage>(Device::cpu(), MemoryKind::Pinned);
+  if (!device.is_cpu()) refuse_in_handler("allocate pinned memory");
   const auto attempt = [&] {
     return std::make_shared<HostStorage>(device, ResultPool::Lease{{opened.host, size, PinnedUse::User}}, nullptr);
   };

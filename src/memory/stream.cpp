@@ -1,5 +1,6 @@
 #include "core/deadline.hpp"
 #include "core/fail.hpp"
+#include "core/handler.hpp"
 #include "core/process.hpp"
 #include "memory/device_state.hpp"
 #include "memory/stream_state.hpp"
@@ -69,7 +70,10 @@ void Stream::wait(const Event& event) const {
   }
 }
 
-void Stream::synchronize(Timeout timeout) const { record().wait(timeout); }
+void Stream::synchronize(Timeout timeout) const {
+  in_operation("synchronize", device().name(), [] { detail::refuse_in_handler("wait for a stream"); });
+  record().wait(timeout);
+}
 
 void* Stream::native() const noexcept { return state_->native; }
 const Device& Stream::device() const noexcept { return state_->device; }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/fail.hpp"
 #include "transfer/job.hpp"
 #include "transfer/planner.hpp"
 
@@ -11,6 +12,19 @@ namespace {
 End describe(const OpenDevice* device, Ring OpenDevice::* ring) {
   if (device == nullptr) return {};
   return {.is_device = true, .copies_directly = device->copies_directly, .slot_size = (device->*ring).slot_size()};
+}
+
+bool is_live(const OpenDevice* device) { return device != nullptr && device->context->is_live(); }
+
+/// A device does these with kernels, which would queue behind those that wait for the host.
+void require_copy_engines(const Route& route) {
+  const auto gathers = [](const Command& command) { return command.layout != nullptr; };
+  if (std::ranges::any_of(route.fetches, gathers) || std::ranges::any_of(route.sends, gathers) ||
+      std::ranges::find(route.chunks, Way::OnDevice, &Chunk::way) != route.chunks.end()) {
+    fail(ErrorCode::Unsupported,
+         "a copy within the device, or of a strided array on it, could wait for ever behind "
+         "kernels that wait for the host; call finish on the device's host functions, channels and feeds first");
+  }
 }
 
 }  // namespace
@@ -30,11 +44,12 @@ void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts) {
       .target_is_new = facts.target_is_new,
       .target_is_untouched = facts.target_is_untouched,
       // Streams that stall our transfers might hold up the short path too, and it cannot be ended.
-      .may_block = facts.may_block && (leg.target == nullptr || leg.target->stalled_jobs == 0),
+      .may_block = facts.may_block && !is_live(device) && (leg.target == nullptr || leg.target->stalled_jobs == 0),
       .threads = leg.workers->threads(),
       .pinning = [device](const std::byte* data, std::size_t size) { return device->context->pinning(data, size); },
   };
   leg.route = plan(std::move(pieces), situation);
+  if (is_live(leg.source)) require_copy_engines(leg.route);
   if (leg.route.parts.empty()) return;
   if (leg.source != nullptr) leg.source->down.open();
   if (leg.target != nullptr) leg.target->up.open();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/handler.hpp"
 #include "core/process.hpp"
 #include "memory/stream_set.hpp"
 #include "memory/stream_state.hpp"
@@ -19,7 +20,8 @@ struct Shipment::Consignment {
   void record_writers(const Stream* stream) {
     if (leg.source == nullptr) return;
     Context& context = *leg.source->context;
-    writers.record(context, leg.gate.recorded());
+    // Any of them may hold the kernel that waits for this handler.
+    if (!is_handler_thread) writers.record(context, leg.gate.recorded());
     writers = {};
     if (stream != nullptr) leg.gate.recorded().push_back(context.record_if_busy(stream->native()));
   }
@@ -38,6 +40,7 @@ Shipment::Shipment(Kind kind, Device destination, const TransferOptions& options
     : kind_(kind), destination_(std::move(destination)), options_(options), deadline_(options.timeout) {
   require_usable_process();
   release_detached();
+  if (options.stream) refuse_in_handler("name a stream for a transfer");
   if (options.max_copies.value_or(0) < 0) {
     fail(ErrorCode::InvalidArgument, "max_copies must be zero or more, not {}", options.max_copies.value_or(0));
   }

@@ -72,6 +72,13 @@ class CudaContext final : public Context {
     api_.host_unregister(data);
   }
 
+  void* mapped_address(std::byte* data) override {
+    const Scope scope(api_, context_);
+    CUdeviceptr address = 0;
+    check(api_.host_device_pointer(&address, data, 0), "mapping pinned memory");
+    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
   Pinning pinning(const std::byte* data, std::size_t size) override {
     const Scope scope(api_, context_);
     const PointerFacts facts = pointer_facts(data);

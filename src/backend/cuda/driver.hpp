@@ -35,6 +35,7 @@ namespace gpuferry::detail::cuda {
   X(mem_unmap, cuMemUnmap)                                    \
   X(mem_set_access, cuMemSetAccess)                           \
   X(host_register, cuMemHostRegister)                         \
+  X(host_device_pointer, cuMemHostGetDevicePointer)           \
   X(host_unregister, cuMemHostUnregister)                     \
   X(pointer_attributes, cuPointerGetAttributes)               \
   X(copy_up, cuMemcpyHtoDAsync)                               \

@@ -11,6 +11,9 @@ Driver load() {
 #define GPUFERRY_LOAD(name, symbol) library.require(api.name, #symbol);
   GPUFERRY_OPENCL_FUNCTIONS(GPUFERRY_LOAD)
 #undef GPUFERRY_LOAD
+  library.require(api.extension, "clGetExtensionFunctionAddressForPlatform");
+  library.find(api.svm_allocate, "clSVMAlloc");
+  library.find(api.svm_free, "clSVMFree");
   return api;
 }
 

@@ -47,6 +47,11 @@ struct Driver {
 #define GPUFERRY_DECLARE(name, symbol) decltype(&::symbol) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   GPUFERRY_OPENCL_FUNCTIONS(GPUFERRY_DECLARE)
 #undef GPUFERRY_DECLARE
+
+  decltype(&clGetExtensionFunctionAddressForPlatform) extension = nullptr;
+  /// `clSVMAlloc` and `clSVMFree`; null before OpenCL 2.0.
+  void* (*svm_allocate)(cl_context, cl_bitfield, std::size_t, cl_uint) = nullptr;
+  void (*svm_free)(cl_context, void*) = nullptr;
 };
 
 /// Loads the ICD loader once. Throws `DeviceUnavailable`.

@@ -6,6 +6,7 @@
 
 #include "backend/embed.hpp"
 #include "backend/gather_launch.hpp"
+#include "backend/opencl/shared_memory.hpp"
 #include "core/fail.hpp"
 #include "core/process.hpp"
 
@@ -85,6 +86,9 @@ class OpenClContext final : public Context {
     api_.finish(chores_);
     api_.release_buffer(static_cast<cl_mem>(memory.handle));
   }
+
+  DriverShared allocate_shared(std::size_t size) override { return shared_.allocate(size); }
+  void free_shared(DriverShared memory) noexcept override { shared_.free(memory); }
 
   Pinning pinning(const std::byte* data, std::size_t size) override {
     const std::scoped_lock lock(pinned_mutex_);
@@ -224,6 +228,7 @@ class OpenClContext final : public Context {
   SharedContext context_;
   cl_device_id device_;
   cl_command_queue chores_;  ///< For allocating and mapping, so that neither waits behind a transfer.
+  SharedMemory shared_{context_.get(), device_, chores_};
 
   std::mutex pinned_mutex_;
   std::map<const std::byte*, const std::byte*> pinned_ends_;
