@@ -9,11 +9,12 @@
 
 namespace gpuferry::detail {
 
-std::shared_ptr<LiveMemory> LiveMemory::make(const Device& device, std::size_t shared_bytes, std::size_t device_bytes) {
+std::shared_ptr<LiveMemory> LiveMemory::make(const Device& device, std::size_t shared_bytes, std::size_t device_bytes,
+                                             std::size_t scratch_bytes) {
   release_detached();
   std::unique_ptr<LiveMemory> memory(new LiveMemory(device, device_bytes));
   try {
-    memory->allocate(shared_bytes + -shared_bytes % GF_LIVE_HEADER_BYTES);
+    memory->allocate(shared_bytes + -shared_bytes % GF_LIVE_HEADER_BYTES, scratch_bytes);
   } catch (const Error& error) {
     if (error.code() != ErrorCode::Unsupported) throw;
     fail(ErrorCode::Unsupported,
@@ -32,7 +33,7 @@ LiveMemory::~LiveMemory() {
   if (shared_.data != nullptr && !pinned_.is_pinned()) opened_->context->free_shared(shared_);
 }
 
-void LiveMemory::allocate(std::size_t shared_bytes) {
+void LiveMemory::allocate(std::size_t shared_bytes, std::size_t scratch_bytes) {
   if (device_.is_cpu()) fail(ErrorCode::Unsupported, "it runs no kernels");
   Context& context = *opened_->context;
   if (context.pins_in_place()) {
@@ -49,7 +50,7 @@ void LiveMemory::allocate(std::size_t shared_bytes) {
 
   // A CPU device copies with the threads that run its kernels, so a copy could wait for ever behind one.
   if (shared_.is_svm && !device_.info().is_gpu) {
-    block_on_host_ = context.allocate_shared(device_bytes_);
+    block_on_host_ = context.allocate_shared(device_bytes_ + scratch_bytes);
     image_ = block_on_host_.data;
     return;
   }
@@ -57,7 +58,7 @@ void LiveMemory::allocate(std::size_t shared_bytes) {
     pageable_image_.resize(device_bytes_);
     image_ = pageable_image_.data();
   }
-  block_ = opened_->pool.allocate(device_bytes_);
+  block_ = opened_->pool.allocate(device_bytes_ + scratch_bytes);
 }
 
 void LiveMemory::describe(KernelHandle& handle) const noexcept {

@@ -13,7 +13,8 @@ namespace gpuferry::detail {
 class LiveMemory final : public Detachable {
  public:
   /// The sizes include the headers. The shared block starts as zeros.
-  static std::shared_ptr<LiveMemory> make(const Device& device, std::size_t shared_bytes, std::size_t device_bytes);
+  static std::shared_ptr<LiveMemory> make(const Device& device, std::size_t shared_bytes, std::size_t device_bytes,
+                                          std::size_t scratch_bytes);
 
   ~LiveMemory() override;
 
@@ -33,7 +34,7 @@ class LiveMemory final : public Detachable {
 
  private:
   LiveMemory(const Device& device, std::size_t device_bytes);
-  void allocate(std::size_t shared_bytes);
+  void allocate(std::size_t shared_bytes, std::size_t scratch_bytes);
 
   Device device_;
   OpenDevice* opened_;

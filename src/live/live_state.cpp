@@ -62,7 +62,7 @@ LiveState::LiveState(const Device& device, const LiveShape& shape, const LiveOpt
       shape_(shape),
       options_(checked(options)),
       memory_(LiveMemory::make(device, GF_LIVE_HEADER_BYTES + shape.shared_bytes,
-                               GF_LIVE_HEADER_BYTES + shape.device_bytes)),
+                               GF_LIVE_HEADER_BYTES + shape.device_bytes, shape.scratch_bytes)),
       shared_(memory_->shared()),
       reserve_(std::make_shared<Reserve>(device, options.reserve)) {
   // A handler's first transfer would make the rings, and OpenCL does not promise that pinning waits for no kernel.

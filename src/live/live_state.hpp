@@ -26,6 +26,8 @@ struct LiveShape {
   /// Not counting GF_LIVE_HEADER_BYTES at the start of each block.
   std::size_t shared_bytes = 0;
   std::size_t device_bytes = 0;
+  /// More device memory, which follows `device_bytes` and is never zeroed.
+  std::size_t scratch_bytes = 0;
   std::size_t threads = 1;  ///< May be 0.
   std::array<std::uint64_t, 4> constants{};
 };
