@@ -7,6 +7,7 @@ Importing the package starts no thread, loads no driver and imports no array lib
 # The extension looks these modules up by name. Loading them now keeps imports out of calls, and shows them to freezers.
 from . import _containers, _exports, _frameworks, _imports, _records, _streams  # noqa: F401
 from ._core import (
+    Appender,
     BackendStatus,
     Column,
     Device,
@@ -50,6 +51,7 @@ from ._errors import (
 from ._kernels import get_include
 
 __all__ = [
+    "Appender",
     "BackendStatus",
     "CancelledError",
     "Column",

@@ -52,3 +52,10 @@ def bytes_of(records: Any) -> Any:
 
     record_dtype(records.dtype)
     return numpy.ascontiguousarray(records).view(numpy.uint8)
+
+
+def records_in(memory: Any, dtype: Any) -> Any:
+    """A contiguous host tensor as an array of records, without a copy."""
+    import numpy
+
+    return numpy.frombuffer(numpy.asarray(memory).reshape(-1).view(numpy.uint8), dtype)

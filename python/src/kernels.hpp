@@ -5,6 +5,7 @@
 
 namespace gpuferry::python {
 
+void bind_appender(nb::module_& module);
 void bind_kernel(nb::module_& module);
 
 /// The layout of anything that NumPy calls a dtype, as `_records.record_dtype` reads it.

@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   bind_table(module);
   bind_transfer(module);
   bind_kernel(module);
+  bind_appender(module);
   bind_capsules(module);
   module.attr("__name__") = name;
 }

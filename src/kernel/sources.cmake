@@ -1,4 +1,5 @@
 target_sources(gpuferry_objects PRIVATE
+  kernel/appender.cpp
   kernel/arguments.cpp
   kernel/disk_cache.cpp
   kernel/kernel.cpp

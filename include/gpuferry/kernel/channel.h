@@ -15,18 +15,13 @@
 #define GPUFERRY_KERNEL_CHANNEL_H
 
 #include "gpuferry/kernel/channel_ring.h"
+#include "gpuferry/kernel/push.h"
 
 // NOLINTBEGIN: this is also C.
 
 typedef struct gf_writer {
   gf_handle handle;
 } gf_writer;
-
-#ifdef GF_OPENCL
-#define GF_OVERLOAD static inline __attribute__((overloadable))
-#else
-#define GF_OVERLOAD GF_FUNCTION
-#endif
 
 // Devices are little-endian, and the source may have any alignment.
 #define GF_DEFINE_PUSH_BYTES(space)                                                                        \
@@ -46,8 +41,6 @@ typedef struct gf_writer {
   }
 
 #ifdef GF_OPENCL
-
-typedef gf_u32 __attribute__((may_alias)) gf_any32;
 
 // OpenCL C 1.2 has no pointer to any address space, so each gets its own functions.
 #define GF_DEFINE_PUSHES(space)                                                                              \
@@ -72,24 +65,9 @@ GF_DEFINE_PUSHES(__global)
 GF_DEFINE_PUSHES(__local)
 GF_DEFINE_PUSHES(__constant)
 
-#ifndef gf_push
-#define gf_push_many(out, records, count) gf_push_sized(out, records, sizeof(*(records)), count)
-#define gf_push(out, record) gf_push_many(out, record, 1)
-#endif
-
 #else
 
 GF_DEFINE_PUSH_BYTES()
-
-namespace gpuferry::detail {
-
-// A record as it lies in a buffer, where its size decides its alignment. That allows the widest stores.
-template <class T>
-struct alignas(T) alignas(sizeof(T) % 16 == 0 ? 16 : sizeof(T) & (0 - sizeof(T))) Placed {
-  T record;
-};
-
-}  // namespace gpuferry::detail
 
 template <class T>
 GF_FUNCTION gf_status gf_push_many(gf_writer out, const T* records, gf_u64 count) {
