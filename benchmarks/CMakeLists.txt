@@ -4,7 +4,7 @@ if(NOT CUDAToolkit_FOUND)
   return()
 endif()
 
-add_executable(gpuferry_benchmarks main.cpp harness.cpp large.cpp small.cpp)
+add_executable(gpuferry_benchmarks main.cpp channels.cpp harness.cpp large.cpp small.cpp)
 target_link_libraries(gpuferry_benchmarks PRIVATE gpuferry::gpuferry fmt::fmt CUDA::cudart_static)
 set_target_properties(gpuferry_benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 gpuferry_warnings(gpuferry_benchmarks)

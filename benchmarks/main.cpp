@@ -11,11 +11,18 @@
 int main(int argc, char** argv) {
   try {
     const std::map<std::string_view, void (*)(const gpuferry::Device&)> suites{
-        {"large", bench::large},         {"pinning", bench::pinning}, {"sizes", bench::sizes},
-        {"few-sizes", bench::few_sizes}, {"columns", bench::columns},
+        {"large", bench::large},
+        {"pinning", bench::pinning},
+        {"sizes", bench::sizes},
+        {"few-sizes", bench::few_sizes},
+        {"columns", bench::columns},
+        {"channels", bench::channels},
+        {"channel-soak", bench::channel_soak},
+        {"join", bench::similarity_join},
     };
     if (argc != 2 || !suites.contains(argv[1])) {
-      fmt::print(stderr, "usage: gpuferry_benchmarks large|pinning|sizes|few-sizes|columns\n");
+      fmt::print(stderr, "usage: gpuferry_benchmarks SUITE, which is one of:\n");
+      for (const auto& suite : suites) fmt::print(stderr, "  {}\n", suite.first);
       return 2;
     }
     const gpuferry::Device gpu("cuda");

@@ -17,6 +17,7 @@ from targets import MIB, Row
 
 HERE = Path(__file__).resolve().parent
 NATIVE = ["large", "sizes", "columns", "pinning", "cores"]
+NATIVE += ["channels", "channel-soak", "join"]
 WITH_TORCH = ["first", "strided", "arrays", "lineitem", "footprint"]
 
 

@@ -19,6 +19,11 @@ FIXED = {
     ("2,000 columns x 1,000 int64", "cudaMemcpyAsync a column"): 4.0,
     ("2,000 small arrays", "PyTorch loop"): 8.0,
     ("allocate pinned memory", "cudaMallocHost"): 5.0,
+    ("channel, a record a thread", "link"): 0.70,
+    ("channel, 0 to 6 records a thread", "link"): 0.50,
+    ("channel, 0 to 6 records in one push", "link"): 0.50,
+    ("a lone record", "50 us"): 1.0,
+    ("join", "two passes and a download"): 1.5,
 }
 
 

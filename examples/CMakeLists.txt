@@ -5,3 +5,11 @@ gpuferry_warnings(gpuferry_example_round_trip)
 
 add_test(NAME example_round_trip COMMAND gpuferry_example_round_trip)
 set_tests_properties(example_round_trip PROPERTIES TIMEOUT 120)
+
+add_executable(gpuferry_example_similarity_join similarity_join.cpp)
+target_link_libraries(gpuferry_example_similarity_join PRIVATE gpuferry::gpuferry)
+set_target_properties(gpuferry_example_similarity_join PROPERTIES OUTPUT_NAME similarity_join)
+gpuferry_warnings(gpuferry_example_similarity_join)
+
+add_test(NAME example_similarity_join COMMAND gpuferry_example_similarity_join)
+set_tests_properties(example_similarity_join PROPERTIES TIMEOUT 120)

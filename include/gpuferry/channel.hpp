@@ -51,7 +51,7 @@ class GPUFERRY_API RawChannel : public LiveObject {
   /// The records, or strings, delivered since it was made.
   [[nodiscard]] std::uint64_t count() const;
 
-  /// As `Channel::receive`; with an `end`, it also stops once that is done and nothing is left.
+  /// As `Channel::receive`; `end` stands for the kernels, if it is given.
   [[nodiscard]] std::optional<RawBatch> receive_raw(Timeout timeout = {}, const std::optional<Event>& end = {}) const;
 
   /// As `Channel::writer`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "gpuferry/arrow.hpp"
+#include "gpuferry/channel.hpp"
 #include "gpuferry/column.hpp"
 #include "gpuferry/data.hpp"
 #include "gpuferry/device.hpp"
@@ -8,6 +9,7 @@
 #include "gpuferry/dlpack.hpp"
 #include "gpuferry/dtype.hpp"
 #include "gpuferry/error.hpp"
+#include "gpuferry/feed.hpp"
 #include "gpuferry/kernel.hpp"
 #include "gpuferry/live.hpp"
 #include "gpuferry/memory_kind.hpp"

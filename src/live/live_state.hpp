@@ -72,6 +72,11 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   /// Whether the kernels that the run is known to have so far have all ended; false if it knows of none. Calls the
   /// driver, and throws `Driver` if one has failed.
   [[nodiscard]] bool kernels_have_ended();
+  /// Whether the run may have other kernels than those.
+  [[nodiscard]] bool has_own_launches() {
+    const std::scoped_lock lock(mutex_);
+    return has_own_launches_;
+  }
 
   /// See `gpuferry::finish`.
   static void finish(const Stream& stream, std::span<LiveState* const> states, Timeout timeout);

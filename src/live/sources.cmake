@@ -1,4 +1,8 @@
 target_sources(gpuferry_objects PRIVATE
+  live/channel.cpp
+  live/channel_file.cpp
+  live/channel_ring.cpp
+  live/feed.cpp
   live/finish.cpp
   live/heartbeat.cpp
   live/live.cpp

@@ -18,7 +18,8 @@
 #define GF_CHANNEL_SHARED_HEAD 128u
 #define GF_CHANNEL_MARK_BYTES 64u
 
-// A ring in device memory: the units reserved, a copy of the grant, a state for each page, then any staging buffers.
+// A ring in device memory: the units reserved, a copy of the grant, and a state for each page. Any staging buffers come
+// after the last ring.
 #define GF_CHANNEL_RESERVED 0u
 #define GF_CHANNEL_GRANT 128u
 #define GF_CHANNEL_DEVICE_HEAD 256u

@@ -18,6 +18,7 @@
 typedef struct gf_ring {
   GF_GLOBAL gf_u8* shared;
   GF_GLOBAL gf_u8* device;
+  GF_GLOBAL gf_u8* stage;
   gf_u64 constants[2];
 } gf_ring;
 
@@ -83,8 +84,7 @@ GF_FUNCTION gf_u32 gf_granted_buffer(gf_u64 grant, gf_u32 segment) {
 // Where the unit at `position` lies in a buffer: the host's, or its twin in device memory.
 GF_FUNCTION GF_GLOBAL gf_u8* gf_ring_unit(gf_ring ring, bool in_stage, gf_u32 buffer, gf_u64 position) {
   GF_GLOBAL gf_u8* const buffers =
-      in_stage ? ring.device + GF_CHANNEL_DEVICE_HEAD + gf_ring_pages(ring) * GF_CHANNEL_PAGE_STATE_BYTES
-               : ring.shared + GF_CHANNEL_SHARED_HEAD + gf_ring_pages(ring) * GF_CHANNEL_MARK_BYTES;
+      in_stage ? ring.stage : ring.shared + GF_CHANNEL_SHARED_HEAD + gf_ring_pages(ring) * GF_CHANNEL_MARK_BYTES;
   return buffers + (gf_u64)buffer * GF_CHANNEL_BUFFER_BYTES(ring.constants) +
          gf_ring_in_segment(ring, position) * GF_CHANNEL_UNIT(ring.constants);
 }
@@ -206,6 +206,8 @@ GF_FUNCTION gf_push_state gf_push_begin(gf_handle handle, gf_u32 record_bytes, g
   const gf_u32 index = rings > 1 ? gf_ring_key() % rings : 0;
   push.ring.shared = handle.shared + GF_LIVE_HEADER_BYTES + index * handle.constants[2];
   push.ring.device = handle.device + GF_LIVE_HEADER_BYTES + index * handle.constants[3];
+  push.ring.stage = handle.device + GF_LIVE_HEADER_BYTES + rings * handle.constants[3] +
+                    (gf_u64)(index * GF_CHANNEL_BUFFERS) * GF_CHANNEL_BUFFER_BYTES(handle.constants);
   push.ring.constants[0] = handle.constants[0];
   push.ring.constants[1] = handle.constants[1];
   push.wait = gf_wait_begin(GF_WAIT_FOR_SERVICE);

@@ -1,0 +1,294 @@
+// The protocols of channels and feeds, with host threads in the place of a kernel's.
+
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+#include <random>
+#include <thread>
+
+#include "live/channel_ring.hpp"
+#include "support/device_test.hpp"
+#include "support/numbered.hpp"
+#include "support/simulated_gpu.hpp"
+
+namespace gpuferry::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint32_t kThreads = 4;
+constexpr std::uint32_t kEach = 3000;
+const auto kAll = [](std::size_t /*thread*/) { return kEach; };
+
+class ChannelThreads : public testing::Test {
+ protected:
+  /// Holds `stream` until the threads have ended, as a kernel would.
+  template <class Body>
+  void launch(const Body& body) {
+    const auto has_ended = std::make_shared<std::atomic<bool>>(false);
+    SimulatedGpu::hold(stream, has_ended);
+    kernel = std::jthread([=] {
+      std::vector<std::jthread> threads;
+      threads.reserve(kThreads);
+      for (std::uint32_t thread = 0; thread < kThreads; ++thread) threads.emplace_back(body, thread);
+      threads.clear();
+      *has_ended = true;
+    });
+  }
+
+  /// Each thread pushes `kEach` records, in runs of random length.
+  void launch_pushes(gf_writer out) {
+    launch([=, this](std::uint32_t thread) {
+      std::mt19937 random(thread);
+      for (std::uint32_t serial = 0; serial < kEach;) {
+        std::vector<Numbered> run(std::min<std::size_t>(random() % 8 == 0 ? random() % 300 : 1, kEach - serial));
+        for (Numbered& record : run) record = Numbered::of(thread, serial++);
+        const gf_status pushed = run.size() == 1 ? gf_push(out, run.data()) : gf_push_many(out, run.data(), run.size());
+        if (pushed != GF_OK) return status.store(pushed);
+      }
+    });
+  }
+
+  Device gpu = SimulatedGpu().device();
+  Stream stream{gpu};
+  Roll roll{kThreads};
+  std::atomic<gf_status> status = GF_OK;
+  std::jthread kernel;
+};
+
+TEST_F(ChannelThreads, DeliversOnceAndInOrderAtEachSize) {
+  for (const auto& [capacity, readers] : {std::pair(96U, 1U), {2000, 1}, {5000, 3}, {1 << 20, 2}}) {
+    const Channel<Numbered> channel(gpu, [&](auto records, std::size_t reader) { roll.add(records, reader); },
+                                    {.capacity = capacity, .readers = readers});
+    for (int run = 1; run <= 2; ++run) {
+      launch_pushes(channel.writer());
+      finish(stream, channel);
+      EXPECT_TRUE(roll.has(kAll)) << capacity;
+      EXPECT_EQ(channel.count(), run * kThreads * kEach);
+    }
+  }
+}
+
+TEST_F(ChannelThreads, WritesStraightToTheHostAsOpenClDoes) {
+  const auto layout = detail::ChannelLayout::plan(sizeof(Numbered), 2000, 1, false);
+  std::vector<gf_u64> shared((GF_LIVE_HEADER_BYTES + layout.shared_bytes()) / 8);
+  std::vector<gf_u64> device((GF_LIVE_HEADER_BYTES + layout.device_bytes()) / 8);
+  const KernelHandle handle{
+      .device = gpu, .shared_memory = shared.data(), .device_memory = device.data(), .constants = layout.constants()};
+  const auto out = handle.as<gf_writer>();
+  *gf_device_word(out.handle, GF_LIVE_MOST_SILENCE) = 1 << 30;
+  detail::ChannelRing ring(layout, reinterpret_cast<std::byte*>(shared.data()) + GF_LIVE_HEADER_BYTES, nullptr);
+  ring.reset();
+  launch_pushes(out);
+  for (std::size_t left = kThreads * kEach; left != 0; std::this_thread::yield()) {
+    const auto units = ring.take();
+    roll.add({reinterpret_cast<const Numbered*>(units.bytes.data()), units.bytes.size() / sizeof(Numbered)});
+    left -= units.bytes.size() / sizeof(Numbered);
+  }
+  kernel.join();
+  EXPECT_TRUE(roll.has(kAll));
+}
+
+TEST_F(ChannelThreads, KeptBatchesOutliveLaterRunsAndTheChannel) {
+  std::array<std::vector<Batch<Numbered>>, 2> kept;
+  {
+    const Channel<Numbered> channel(gpu, {.capacity = 2000});
+    for (auto& batches : kept) {
+      launch_pushes(channel.writer());
+      for (const auto& batch : channel.batches(stream)) batches.push_back(batch);
+      EXPECT_FALSE(channel.is_live());
+    }
+  }
+  for (const auto& batches : kept) {
+    for (const auto& batch : batches) roll.add(batch);
+    EXPECT_TRUE(roll.has(kAll));
+  }
+}
+
+TEST_F(ChannelThreads, BatchesThatAreDroppedAreNeverCopies) {
+  const Channel<Numbered> channel(gpu, {.capacity = 8 * 16 * sizeof(Numbered)});
+  const Writer<Numbered> out = channel.writer();
+  launch_pushes(out);
+  for (const auto& batch : channel.batches(stream)) {
+    const auto offset = reinterpret_cast<const gf_u8*>(batch.data()) - out.handle.shared;
+    ASSERT_TRUE(offset > 0 && offset < 4096) << offset;
+  }
+}
+
+TEST_F(ChannelThreads, FinishKeepsWhatIsUnread) {
+  const Channel<Numbered> channel(gpu, {.capacity = 2000});
+  launch_pushes(channel.writer());
+  roll.add(channel.receive().value());
+  finish(stream, channel);
+  while (const auto batch = channel.receive()) roll.add(*batch);
+  EXPECT_TRUE(roll.has(kAll));
+}
+
+TEST_F(ChannelThreads, CarriesStringsOfAnyLength) {
+  const auto text = [](std::size_t thread, std::size_t serial) {
+    std::string bytes(serial % 50 == 0 ? serial * 20 + 1 : serial % 41 + 1, '\0');
+    std::iota(bytes.begin(), bytes.end(), static_cast<char>(thread));
+    return bytes;
+  };
+  const Channel<std::string_view> channel(gpu, {.capacity = 1024});
+  launch([&, out = channel.writer()](std::uint32_t thread) {
+    for (std::size_t serial = 0; serial < 300; ++serial) {
+      out.push(text(thread, serial).data(), text(thread, serial).size());
+      out.push(nullptr, 0);
+    }
+  });
+  std::vector<Batch<std::string_view>> kept;
+  for (const auto& batch : channel.batches(stream)) kept.push_back(batch);
+  std::vector<std::size_t> serials(kThreads);
+  for (const auto& batch : kept) {
+    EXPECT_FALSE(batch.empty());
+    for (const std::string_view string : batch) {
+      if (string.empty()) continue;
+      ASSERT_EQ(string, text(string[0], serials.at(string[0])++));
+    }
+  }
+  EXPECT_EQ(serials, std::vector<std::size_t>(kThreads, 300));
+  EXPECT_EQ(channel.count(), 2 * 300 * kThreads);
+}
+
+TEST_F(ChannelThreads, AThrowingCallbackFailsThePushesAndFinish) {
+  bool throws = true;
+  const auto callback = [&](std::span<const Numbered> records) {
+    if (throws) throw std::domain_error("no");
+    roll.add(records);
+  };
+  const Channel<Numbered> channel(gpu, callback, {.capacity = 2000});
+  launch_pushes(channel.writer());
+  EXPECT_THROW(finish(stream, channel), std::domain_error);
+  EXPECT_EQ(status, GF_FAILED);
+  throws = false;
+  launch_pushes(channel.writer());
+  finish(stream, channel);
+  EXPECT_TRUE(roll.has(kAll));
+}
+
+TEST_F(ChannelThreads, PushesEndWhenNobodyReads) {
+  const Channel<Numbered> channel(gpu, {.capacity = 2000, .live = {.timeout = 100ms}});
+  launch_pushes(channel.writer());
+  stream.synchronize();
+  EXPECT_EQ(status, GF_TIMED_OUT);
+  EXPECT_TRUE(fails(ErrorCode::TimedOut, "no progress", [&] { finish(stream, channel); }));
+}
+
+TEST_F(ChannelThreads, RefusesAStaleWriterAndAnotherType) {
+  const Channel<Numbered> channel(gpu, {.capacity = 2000});
+  const Writer<Numbered> out = channel.writer();
+  EXPECT_TRUE(fails(ErrorCode::TimedOut, "receive", [&] { static_cast<void>(channel.receive(1ms)); }));
+  EXPECT_EQ(gf_push_bytes(out, "twelve bytes", sizeof(Numbered)), GF_MISMATCH);
+  EXPECT_TRUE(fails(ErrorCode::InvalidArgument, "types", [&] { finish(stream, channel); }));
+  EXPECT_EQ(out.push({}), GF_NOT_SERVED);
+}
+
+TEST_F(ChannelThreads, WritesAFileAndReportsAFullDisk) {
+  const std::string path = testing::TempDir() + "gpuferry_channel_" + std::to_string(getpid());
+  const Channel<Numbered> channel(gpu, path, {.capacity = 4000, .readers = 2});
+  launch_pushes(channel.writer());
+  finish(stream, channel);
+  std::vector<Numbered> records(std::filesystem::file_size(path) / sizeof(Numbered));
+  std::ifstream(path).read(reinterpret_cast<char*>(records.data()), std::ssize(records) * 12);
+  std::filesystem::remove(path);
+  roll.add(records);
+  EXPECT_TRUE(roll.has(kAll));
+
+  const Channel<Numbered> full(gpu, "/dev/full", {.capacity = 2000});
+  launch_pushes(full.writer());
+  EXPECT_TRUE(fails(ErrorCode::Io, "No space left", [&] { finish(stream, full); }));
+  EXPECT_EQ(status, GF_FAILED);
+}
+
+TEST_F(ChannelThreads, RefusesBadOptions) {
+  const auto refuses = [&](ErrorCode code, std::string_view words, auto... arguments) {
+    return fails(code, words, [&] { const Channel<Numbered> channel(gpu, arguments...); });
+  };
+  EXPECT_TRUE(refuses(ErrorCode::InvalidArgument, "96 or more", ChannelOptions{.capacity = 95}));
+  EXPECT_TRUE(refuses(ErrorCode::InvalidArgument, "not 0", ChannelOptions{.readers = 0}));
+  EXPECT_TRUE(refuses(ErrorCode::InvalidArgument, "needs a callback", ChannelOptions{.readers = 2}));
+  EXPECT_TRUE(refuses(ErrorCode::OutOfMemory, "pinned", ChannelOptions{.capacity = 1 << 30}));
+  EXPECT_TRUE(refuses(ErrorCode::Io, "cannot open", testing::TempDir(), ChannelOptions{.capacity = 96}));
+  EXPECT_TRUE(fails(ErrorCode::Unsupported, "Appender", [] { const Channel<int> channel(Device::cpu()); }));
+}
+
+using FeedThreads = ChannelThreads;
+
+TEST_F(FeedThreads, GivesEachRecordToOneThreadInOrder) {
+  std::vector<std::uint32_t> numbers(kThreads * kEach);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  for (const std::size_t capacity : {8, 500, 1 << 20}) {
+    const Feed<std::uint32_t> feed(gpu, {.capacity = capacity});
+    for (int run = 0; run < 2; ++run) {
+      const auto sent = std::span(numbers).first(std::min(capacity * 20, numbers.size()));
+      std::array<std::vector<std::uint32_t>, kThreads> taken;
+      launch([&, in = feed.reader()](std::uint32_t thread) {
+        std::uint32_t number = 0;
+        for (gf_status popped = GF_OK; popped == GF_OK || popped == GF_EMPTY; std::this_thread::yield()) {
+          popped = thread % 2 == 0 ? in.pop(number) : in.try_pop(number);
+          if (popped == GF_OK) taken[thread].push_back(number);
+        }
+      });
+      feed.push(sent);
+      finish(stream, feed);
+      std::vector<std::uint32_t> all;
+      for (const auto& own : taken) {
+        EXPECT_TRUE(std::ranges::is_sorted(own));
+        all.insert(all.end(), own.begin(), own.end());
+      }
+      std::ranges::sort(all);
+      EXPECT_TRUE(std::ranges::equal(all, sent)) << capacity;
+    }
+  }
+}
+
+TEST_F(FeedThreads, KeepsUntakenRecordsForTheNextRun) {
+  const Feed<char> feed(gpu, {.capacity = 4 * 5});
+  const auto pop = [&](int count) {
+    std::string letters(count, '?');
+    for (char& letter : letters) feed.reader().try_pop(letter);
+    return letters;
+  };
+  EXPECT_EQ(feed.try_push(std::string_view("abcde")), 4);
+  EXPECT_EQ(pop(3), "abc");
+  feed.push(std::string_view("ef"));
+  finish(stream, feed);
+  EXPECT_EQ(feed.pending(), 3);
+  feed.push('g');
+  EXPECT_EQ(pop(5), "defg?");
+  char letter = 0;
+  EXPECT_EQ(feed.reader().try_pop(letter), GF_EMPTY);
+  feed.close();
+  EXPECT_EQ(feed.reader().try_pop(letter), GF_END);
+  EXPECT_TRUE(fails(ErrorCode::InvalidArgument, "closed", [&] { feed.push('h'); }));
+  finish(stream, feed);
+}
+
+TEST_F(FeedThreads, AFullFeedEndsAPushAndSaysHowFarItCame) {
+  const Feed<char> feed(gpu, {.capacity = 4 * 5, .live = {.timeout = 200ms}});
+  EXPECT_TRUE(fails(ErrorCode::TimedOut, "4 of 6 records", [&] { feed.push(std::string_view("abcdef"), 1ms); }));
+  EXPECT_TRUE(fails(ErrorCode::TimedOut, "no kernel has taken", [&] { feed.push('g'); }));
+  const InterruptScope interrupts([] { throw std::domain_error("interrupted"); });
+  const Feed<char> patient(gpu, {.capacity = 5});
+  EXPECT_THROW(patient.push(std::string_view("ab")), std::domain_error);
+}
+
+TEST_F(FeedThreads, AnAbortEndsBothSides) {
+  const Feed<int> feed(gpu);
+  std::atomic<std::uint32_t> aborted = 0;
+  launch([&, in = feed.reader()](std::uint32_t thread) {
+    int number = 0;
+    gf_status popped = GF_EMPTY;
+    while (popped == GF_EMPTY) popped = thread % 2 == 0 ? in.pop(number) : in.try_pop(number);
+    aborted += popped == GF_ABORTED ? 1 : 0;
+  });
+  feed.abort();
+  stream.synchronize();
+  EXPECT_EQ(aborted, kThreads);
+  EXPECT_TRUE(fails(ErrorCode::Cancelled, "aborted", [&] { feed.push(1); }));
+  EXPECT_TRUE(fails(ErrorCode::Cancelled, "aborted", [&] { finish(stream, feed); }));
+}
+
+}  // namespace
+}  // namespace gpuferry::test
