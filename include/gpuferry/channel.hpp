@@ -51,7 +51,7 @@ class GPUFERRY_API RawChannel : public LiveObject {
   /// The records, or strings, delivered since it was made.
   [[nodiscard]] std::uint64_t count() const;
 
-  /// As `Channel::receive`; `end` stands for the kernels, if it is given.
+  /// As `Channel::receive`; `end` stands for the launches of your own, if it is given.
   [[nodiscard]] std::optional<RawBatch> receive_raw(Timeout timeout = {}, const std::optional<Event>& end = {}) const;
 
   /// As `Channel::writer`.
@@ -92,8 +92,8 @@ class Channel : public RawChannel {
   /// kernels all came from `Kernel::launch` and have ended. Throws `TimedOut`, after which the run goes on.
   [[nodiscard]] std::optional<Batch<T>> receive(Timeout timeout = {}) const { return typed(receive_raw(timeout)); }
 
-  /// The batches of the work now queued on `stream`, for a `for` loop. At their end it calls `finish` for this channel.
-  /// The timeout is for each batch.
+  /// The batches of the work now queued on `stream` and of each `Kernel::launch`, for a `for` loop. At their end it
+  /// calls `finish` for this channel. The timeout is for each batch.
   [[nodiscard]] Batches batches(const Stream& stream, Timeout timeout = {}) const { return {*this, stream, timeout}; }
 
  private:

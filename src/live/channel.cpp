@@ -51,7 +51,8 @@ class ChannelState final : public LiveState {
       // Read first: only a poll that began after the end can show that nothing is left.
       bool has_ended = !is_live() || is_aborted();
       if (const auto now = Clock::now(); !has_ended && now >= next_look) {
-        has_ended = end ? end->done() : kernels_have_ended() && !has_own_launches();
+        has_ended = end ? end->done() && (!knows_of_kernels() || kernels_have_ended())
+                        : kernels_have_ended() && !has_own_launches();
         next_look = now + kBetweenLooks;
       }
       const std::scoped_lock lock(receive_mutex_);

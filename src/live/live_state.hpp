@@ -72,6 +72,10 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   /// Whether the kernels that the run is known to have so far have all ended; false if it knows of none. Calls the
   /// driver, and throws `Driver` if one has failed.
   [[nodiscard]] bool kernels_have_ended();
+  [[nodiscard]] bool knows_of_kernels() {
+    const std::scoped_lock lock(mutex_);
+    return !kernels_.empty();
+  }
   /// Whether the run may have other kernels than those.
   [[nodiscard]] bool has_own_launches() {
     const std::scoped_lock lock(mutex_);
