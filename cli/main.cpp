@@ -8,6 +8,7 @@
 #include <charconv>
 #include <span>
 
+#include "bench_command.hpp"
 #include "devices_command.hpp"
 #include "gpuferry/error.hpp"
 #include "gpuferry/version.hpp"
@@ -47,14 +48,31 @@ std::int64_t parse_count(const std::string& option, const std::string& text) {
   return count;
 }
 
+void add_device(CLI::App& command, std::optional<std::string>& device) {
+  add_value(command, "--device", "D", "cuda:N, opencl:N or cpu (default: GPUFERRY_DEVICE, else the best)",
+            [&device](const std::string& text) { device = text; });
+}
+
+void add_bench(CLI::App& app) {
+  const auto [command, options] = add_command(app, "bench", "Measure this machine's link beside our rates", run_bench);
+  command->add_option("SUITE", options->suite, "rates (default): each kind of source; sizes: from 8 bytes up")
+      ->check(CLI::IsMember({"rates", "sizes"}))
+      ->type_name("");
+  add_device(*command, options->device);
+  add_value(*command, "--mib", "N", "The largest transfer, in MiB (default: 1024 on a GPU, else 64)",
+            [&mib = options->mib](const std::string& text) {
+              mib = parse_count("--mib", text);
+              if (mib < 1 || mib > 1 << 20) throw CLI::ValidationError("--mib", "it must be from 1 to 1048576");
+            });
+}
+
 void add_load(CLI::App& app) {
   const auto [command, options] =
       add_command(app, "load", "Send a file to a device and back, and print both receipts", run_load);
   command->add_option("FILE", options->file, "A Parquet file, or an Arrow IPC file or stream")
       ->required()
       ->type_name("");
-  add_value(*command, "--device", "D", "cuda:N, opencl:N or cpu (default: GPUFERRY_DEVICE, else the best)",
-            [&device = options->device](const std::string& text) { device = text; });
+  add_device(*command, options->device);
   command->add_flag("--verify", options->verify, "Compare what came back with the file, bit for bit");
   add_value(*command, "--head", "N", "Print the first N rows that came back",
             [&head = options->head](const std::string& text) { head = parse_count("--head", text); });
@@ -92,6 +110,7 @@ int parse_and_run(int argc, char** argv, bool json) {
   app.require_subcommand(0, 1);
   add_command(app, "devices", "List the devices, what each can do, and why a back end is missing", run_devices);
   add_load(app);
+  add_bench(app);
 
   try {
     app.parse(argc, argv);
