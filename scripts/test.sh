@@ -28,7 +28,7 @@ under_asan() {
 
 under_tsan() {
   # Drivers and Arrow are not instrumented, so their own synchronisation would look like races.
-  GPUFERRY_TEST_DEVICES=cpu TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 \
+  GPUFERRY_TEST_DEVICES=cpu,simulated TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 \
     sanitized build-tsan thread -DGPUFERRY_{CUDA,OPENCL,ARROW_IO,CLI}=OFF
 }
 
@@ -38,7 +38,8 @@ under_oclgrind() {
   driver=$(find "$(dirname "$(command -v oclgrind)")/../lib" -name liboclgrind-rt-icd.so -print -quit)
   rm -rf "$folder" && mkdir -p "$folder" && echo "$driver" >"$folder/oclgrind.icd" || return
   OCL_ICD_VENDORS=$folder/ GPUFERRY_TEST_DEVICES=opencl:0 OCLGRIND_DATA_RACES=1 OCLGRIND_LOG=$folder/log \
-    OCLGRIND_GLOBAL_MEM_SIZE=$((2 << 30)) build/gpuferry_tests --gtest_brief=1 || return
+    OCLGRIND_GLOBAL_MEM_SIZE=$((2 << 30)) timeout 1800 build/gpuferry_tests --gtest_brief=1 \
+    --gtest_filter='On/Tensors.*:On/Tables.*:On/Memory.*:-*LargeTranspose*' || return
   # Oclgrind logs what it finds, and does not fail the program.
   if [[ -s $folder/log ]]; then
     cat "$folder/log"

@@ -42,7 +42,8 @@ class GPUFERRY_API Device {
   /// Host memory. It holds and moves data, and runs no kernels.
   static const Device& cpu();
 
-  /// Works inside the caller's `CUcontext`, which must outlive this device and all data on it.
+  /// Works inside the caller's `CUcontext`, which must outlive this device and all data on it. Before destroying
+  /// it, finish its work, drop that data and call `trim`, which releases what waited for a stream.
   static Device adopt_cuda(void* context);
 
   /// Works inside the caller's `cl_context`, on its `cl_device_id`. Retains the context.

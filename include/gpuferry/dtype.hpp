@@ -65,13 +65,10 @@ concept Element = (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::is_same_v<
 template <Element T>
 inline constexpr DType dtype_of = [] {
   DType type{.kind = DType::Kind::Complex, .bits = sizeof(T) * 8};
-  if constexpr (std::is_same_v<T, bool>) {
-    type.kind = DType::Kind::Bool;
-  } else if constexpr (std::is_floating_point_v<T>) {
-    type.kind = DType::Kind::Float;
-  } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, std::byte>) {
-    type.kind = std::is_signed_v<T> ? DType::Kind::Int : DType::Kind::UInt;
-  }
+  if (std::is_integral_v<T> || std::is_same_v<T, std::byte>) type.kind = DType::Kind::UInt;
+  if (std::is_signed_v<T>) type.kind = DType::Kind::Int;
+  if (std::is_floating_point_v<T>) type.kind = DType::Kind::Float;
+  if (std::is_same_v<T, bool>) type.kind = DType::Kind::Bool;
   return type;
 }();
 

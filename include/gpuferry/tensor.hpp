@@ -96,7 +96,8 @@ class GPUFERRY_API Tensor {
   [[nodiscard]] std::size_t offset() const noexcept;
 
   /// Says that `stream` will use this memory: the stream waits until the data is complete, downloads without a
-  /// stream of their own wait for it, and the memory is not reused until it has finished. Does nothing on `cpu`.
+  /// stream of their own wait for it, and the memory is not reused until it has finished. On the host it matters only
+  /// for memory that gpuferry pinned for the stream's device.
   void record_stream(const Stream& stream) const;
 
   /// Waits until the data is complete. Only adopted data and stream-ordered results can be incomplete.

@@ -14,6 +14,8 @@ class Deadline {
   /// Throws `InvalidArgument` for a negative or NaN timeout.
   explicit Deadline(Timeout timeout = {});
 
+  [[nodiscard]] bool is_set() const noexcept { return end_ != Clock::time_point::max(); }
+
   /// Throws `TimedOut` if it has passed.
   void check(Clock::time_point now) const;
 

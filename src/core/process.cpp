@@ -18,6 +18,7 @@ enum class Life : std::uint8_t { Running, Forked, Exiting };
 
 std::atomic<Life> life{Life::Running};
 std::atomic<unsigned> forks{0};
+std::atomic<int> running_calls{0};
 
 struct ExitActions {
   std::mutex mutex;
@@ -32,6 +33,9 @@ ExitActions& exit_actions() {
 void shut_down() {
   Life running = Life::Running;
   if (!life.compare_exchange_strong(running, Life::Exiting)) return;
+  for (int waited = 0; running_calls > 0 && waited < 2000; ++waited) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   std::unique_lock lock(exit_actions().mutex);
   const auto actions = std::move(exit_actions().list);
   lock.unlock();
@@ -54,6 +58,17 @@ void require_usable_process() {
        "this process was forked after gpuferry was first used, and drivers and threads do not survive a fork; "
        "start child processes with spawn");
 }
+
+bool process_is_forked() noexcept { return life == Life::Forked; }
+
+RunningCall::RunningCall() {
+  ++running_calls;
+  if (life == Life::Running) return;
+  --running_calls;
+  require_usable_process();
+}
+
+RunningCall::~RunningCall() { --running_calls; }
 
 unsigned fork_count() noexcept { return forks.load(std::memory_order_relaxed); }
 

@@ -16,6 +16,19 @@ bool process_is_usable() noexcept;
 /// Throws `DeviceUnavailable`, with the cause, unless `process_is_usable()`.
 void require_usable_process();
 
+/// True in a child forked after first use.
+bool process_is_forked() noexcept;
+
+/// Marks a call that has work under way on memory of its caller's. Exit gives such calls a moment to wind down, while
+/// the workers and the drivers still run. Throws as `require_usable_process` does.
+class RunningCall {
+ public:
+  RunningCall();
+  ~RunningCall();
+  RunningCall(const RunningCall&) = delete;
+  RunningCall& operator=(const RunningCall&) = delete;
+};
+
 /// How often this process has forked since first use.
 unsigned fork_count() noexcept;
 

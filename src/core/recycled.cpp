@@ -1,4 +1,4 @@
-#include "data/table/recycled.hpp"
+#include "core/recycled.hpp"
 
 #include <array>
 #include <atomic>
@@ -11,7 +11,7 @@ namespace gpuferry::detail {
 namespace {
 
 constexpr std::size_t kSmallest = 32 * kKiB;
-constexpr std::size_t kClasses = 5;
+constexpr std::size_t kClasses = 6;
 
 /// Free blocks of one power of two. No lock is held, so a fork cannot leave one locked.
 using Shelf = std::array<std::atomic<void*>, 4>;
@@ -23,7 +23,19 @@ Shelf* shelf_for(std::size_t size) noexcept {
   return size > kSmallest / 2 && index < kClasses ? &shelves[index] : nullptr;
 }
 
+/// Nothing in an arena is aligned more strictly than `operator new` aligns.
+class RecyclingResource final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t size, std::size_t /*alignment*/) override { return take_block(size); }
+  void do_deallocate(void* block, std::size_t size, std::size_t /*alignment*/) override { give_block(block, size); }
+  [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
 }  // namespace
+
+std::pmr::memory_resource* recycling_resource() {
+  static auto* const resource = new RecyclingResource;
+  return resource;
+}
 
 void* take_block(std::size_t size) {
   Shelf* shelf = shelf_for(size);

@@ -8,6 +8,7 @@ target_sources(gpuferry_objects PRIVATE
   core/machine.cpp
   core/pages.cpp
   core/process.cpp
+  core/recycled.cpp
   core/settings.cpp
   core/strided.cpp
   core/version.cpp

@@ -11,6 +11,10 @@ using detail::in_operation;
 using detail::Shipment;
 using Kind = Shipment::Kind;
 
+struct Detach {
+  void operator()(Shipment* dropped) const noexcept { detach(std::unique_ptr<Shipment>(dropped)); }
+};
+
 struct Into {
   const Tensor& source;
   const Tensor& out;
@@ -37,9 +41,9 @@ auto in_transfer(Kind kind, const Source& source, const Device& destination, con
 template <class Source>
 auto run(Kind kind, const Source& source, const Device& destination, const TransferOptions& options) {
   return in_transfer(kind, source, destination, [&] {
-    Shipment shipment(kind, destination, options);
-    auto result = describe(source, shipment);
-    shipment.run();
+    const std::unique_ptr<Shipment, Detach> shipment(new Shipment(kind, destination, options));
+    auto result = describe(source, *shipment);
+    shipment->run();
     return result;
   });
 }
@@ -47,8 +51,7 @@ auto run(Kind kind, const Source& source, const Device& destination, const Trans
 template <class Source>
 auto start(Kind kind, const Source& source, const Device& destination, const TransferOptions& options) {
   return in_transfer(kind, source, destination, [&] {
-    std::shared_ptr<Shipment> shipment(new Shipment(kind, destination, options),
-                                       [](Shipment* dropped) { detach(std::unique_ptr<Shipment>(dropped)); });
+    std::shared_ptr<Shipment> shipment(new Shipment(kind, destination, options), Detach());
     auto result = describe(source, *shipment);
     shipment->start();
     return Transfer(TransferBase(std::move(shipment)), std::move(result));

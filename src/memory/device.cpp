@@ -58,6 +58,7 @@ void Device::trim() const {
     detail::OpenDevice& device = state_->open();
     detail::release_detached();
     device.results.trim();
+    detail::HostBlock::release_dropped();
     device.pool.trim();
   });
 }

@@ -55,7 +55,10 @@ DeviceBlock DevicePool::allocate(std::size_t size) {
 std::optional<DeviceBlock> DevicePool::try_allocate(std::size_t size) {
   std::unique_lock lock(mutex_);
   auto block = space_.take(size);
-  if (!block && !pending_.empty()) {
+  if (!block && pending_bytes_ > 0) {
+    lock.unlock();
+    fence_the_unfenced();
+    lock.lock();
     collect_locked();
     block = space_.take(size);
   }
@@ -81,25 +84,37 @@ void DevicePool::release(DeviceBlock block, std::optional<std::vector<DriverEven
       if (fences && fences->empty()) {
         space_.give_back(block.base);
       } else {
-        pending_.push_back({block, std::move(fences)});
+        (fences ? pending_.emplace_back(Pending{{}, std::move(*fences)}).blocks : unfenced_).push_back(block);
         pending_bytes_ += block.size;
       }
       if (space_.free_bytes() + pending_bytes_ <= limit_) return;
     }
+    fence_the_unfenced();
     if (shrink(limit_)) sweep_in_background();
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a later call frees it
   }
 }
 
-void DevicePool::trim() {
-  {
-    const std::scoped_lock lock(mutex_);
-    for (Pending& entry : pending_) {
-      if (entry.fences) continue;
-      DriverEvent fence = context_->record_all();
-      entry.fences.emplace().push_back(std::move(fence));
-    }
+void DevicePool::fence_the_unfenced() {
+  Pending entry;
+  std::unique_lock lock(mutex_);
+  entry.blocks.swap(unfenced_);
+  if (entry.blocks.empty()) return;
+  lock.unlock();
+  try {
+    entry.fences.push_back(context_->record_all());
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they stay unfenced
   }
+  lock.lock();
+  if (entry.fences.empty()) {
+    unfenced_.insert(unfenced_.end(), entry.blocks.begin(), entry.blocks.end());
+  } else {
+    pending_.push_back(std::move(entry));
+  }
+}
+
+void DevicePool::trim() {
+  fence_the_unfenced();
   // An event on an idle stream takes a moment to pass, and what was dropped just now should go too.
   const auto start = Clock::now();
   while (shrink(0) && Clock::now() - start < std::chrono::milliseconds(2)) spin(Clock::now() - start);
@@ -107,9 +122,11 @@ void DevicePool::trim() {
 
 void DevicePool::collect_locked() {
   std::erase_if(pending_, [this](const Pending& entry) {
-    if (!entry.fences || !std::ranges::all_of(*entry.fences, &DriverEvent::has_ended)) return false;
-    space_.give_back(entry.block.base);
-    pending_bytes_ -= entry.block.size;
+    if (!std::ranges::all_of(entry.fences, &DriverEvent::has_ended)) return false;
+    for (const DeviceBlock& block : entry.blocks) {
+      space_.give_back(block.base);
+      pending_bytes_ -= block.size;
+    }
     return true;
   });
 }
@@ -119,7 +136,7 @@ bool DevicePool::shrink(std::size_t keep) {
   collect_locked();
   while (space_.free_bytes() + pending_bytes_ > keep) {
     const auto segment = space_.evict();
-    if (!segment) return std::ranges::any_of(pending_, [](const Pending& entry) { return entry.fences.has_value(); });
+    if (!segment) return !pending_.empty();
     lock.unlock();
     context_->free(segment->base, segment->size);
     lock.lock();

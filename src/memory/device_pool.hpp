@@ -24,7 +24,8 @@ class DevicePool {
   /// Gives all that it can back to the driver before it throws `OutOfMemory`.
   DeviceBlock allocate(std::size_t size);
 
-  /// The block is free once `fences` are done. If they could not be recorded, it waits for `trim` or a shortage.
+  /// The block is free once `fences` are done. Without them it waits for all work in the context. Marking that would
+  /// break a graph capture, so it is put off until the memory is needed or the pool is over its limit.
   void release(DeviceBlock block, std::optional<std::vector<DriverEvent>> fences) noexcept;
 
   void trim();
@@ -34,8 +35,8 @@ class DevicePool {
 
  private:
   struct Pending {
-    DeviceBlock block;
-    std::optional<std::vector<DriverEvent>> fences;
+    std::vector<DeviceBlock> blocks;
+    std::vector<DriverEvent> fences;
   };
 
   /// Lets the background sweep find the pool, or learn that it is gone.
@@ -45,6 +46,7 @@ class DevicePool {
   };
 
   std::optional<DeviceBlock> try_allocate(std::size_t size);
+  void fence_the_unfenced();
   void collect_locked();
   /// Frees segments until `keep` bytes or fewer are cached. Returns whether pending blocks stand in the way.
   bool shrink(std::size_t keep);
@@ -58,7 +60,8 @@ class DevicePool {
   mutable std::mutex mutex_;
   FreeSpace space_;
   std::vector<Pending> pending_;
-  std::size_t pending_bytes_ = 0;
+  std::vector<DeviceBlock> unfenced_;
+  std::size_t pending_bytes_ = 0;  ///< Of both lists.
   std::size_t in_use_ = 0;
   bool is_sweeping_ = false;
 };

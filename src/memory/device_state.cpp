@@ -18,9 +18,8 @@ OpenDevice::OpenDevice(const FoundDevice& found, const DeviceResources& resource
            .is_permanent = resources.is_permanent},
       copies_directly(info.backend == Backend::OpenCL && info.shares_host_memory && !settings().force_staging),
       pool(*context, info, resources.pool_limit.value_or(settings().pool_limit.value_or(info.memory_bytes / 16))),
-      // Results must outlive the context and a fork, which only our own pages in a permanent context can do pinned.
-      results(host, settings().pool_limit.value_or(std::min(usable_memory() / 8, 8 * kGiB)),
-              context->pins_in_place() && resources.is_permanent),
+      // Results must stay readable after a fork, which a driver's own pinned memory does not.
+      results(host, settings().pool_limit.value_or(std::min(usable_memory() / 8, 8 * kGiB)), context->pins_in_place()),
       up(host, Ring::slot_size_for(*host.budget, Direction::Up)),
       down(host, Ring::slot_size_for(*host.budget, Direction::Down)),
       transfer_streams(*context, true),

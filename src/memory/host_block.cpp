@@ -1,39 +1,33 @@
 #include "memory/host_block.hpp"
 
 #include <atomic>
+#include <utility>
 
-#include "core/detached.hpp"
 #include "core/process.hpp"
 
 namespace gpuferry::detail {
-namespace {
 
-std::atomic<int> being_released{0};
-
-}  // namespace
-
-/// Unpinning waits for all of the context's work, and holds up every other thread's CUDA calls meanwhile. So a dropped
-/// block is detached until a call on one of the user's threads finds the context idle.
-struct HostBlock::State final : Detachable {
+struct HostBlock::State {
   State(const HostSide& host_side, std::size_t bytes) : side(host_side), size(bytes) {}
-  ~State() override {
+  ~State() {
     if (is_registered) side.context->unpin(pages.data());
     if (from_driver.data != nullptr) side.context->free_pinned(from_driver);
-    if (is_dropped) --being_released;
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
-  [[nodiscard]] bool has_ended() const noexcept override {
+  [[nodiscard]] bool context_is_idle() noexcept {
     if (!busy.has_ended()) return false;
     try {
       busy = side.context->record_all();
     } catch (const std::exception&) {
-      return true;
+      return false;
     }
     return ends_promptly({&busy, 1});
   }
-  void cancel() noexcept override {}
+
+  /// Dropped blocks that are still pinned, linked by `next`.
+  static inline std::atomic<State*> dropped{nullptr};
 
   HostSide side;
   std::size_t size;
@@ -41,20 +35,26 @@ struct HostBlock::State final : Detachable {
   Pages pages;
   bool is_registered = false;
   DriverPinned from_driver;
-  bool is_dropped = false;
-  mutable DriverEvent busy;
+  DriverEvent busy;
+  State* next = nullptr;
 };
 
 void HostBlock::Release::operator()(State* state) const noexcept {
   const bool is_pinned = state->is_registered || state->from_driver.data != nullptr;
-  // An adopted context may be destroyed as soon as we let go of it, so its blocks cannot wait.
-  if (is_pinned && (state->side.is_permanent || !process_is_usable())) {
-    state->is_dropped = true;
-    ++being_released;
-    detach(std::unique_ptr<Detachable>(state));
-  } else {
+  // Unpinning waits for all of the context's work, and holds up every other thread's CUDA calls meanwhile. An adopted
+  // context may be destroyed as soon as we let go of it, so only its blocks cannot wait for an idle moment.
+  if (!is_pinned || (process_is_usable() && (!state->side.is_permanent || state->context_is_idle()))) {
     delete state;
+    return;
   }
+  state->next = State::dropped.load();
+  while (!State::dropped.compare_exchange_weak(state->next, state)) {
+  }
+}
+
+bool HostBlock::release_dropped() noexcept {
+  for (State* state = State::dropped.exchange(nullptr); state != nullptr;) Release()(std::exchange(state, state->next));
+  return State::dropped == nullptr;
 }
 
 HostBlock::HostBlock(const HostSide& side, std::size_t size) : state_(new State(side, size)) {
@@ -63,6 +63,7 @@ HostBlock::HostBlock(const HostSide& side, std::size_t size) : state_(new State(
 }
 
 HostBlock::HostBlock(const HostSide& side, std::size_t size, PinnedUse use) : state_(new State(side, size)) {
+  release_dropped();
   if (!side.context->pins_in_place()) {
     state_->share = side.budget->take(use, size);
     state_->from_driver = side.context->allocate_pinned(size);
@@ -78,6 +79,7 @@ HostBlock::HostBlock(const HostSide& side, std::size_t size, PinnedUse use) : st
 }
 
 void HostBlock::pin(PinnedUse use) {
+  release_dropped();
   PinnedBudget::Share share = state_->side.budget->take(use, size());
   state_->side.context->pin(data(), size());
   state_->share = std::move(share);
@@ -96,7 +98,5 @@ bool HostBlock::is_pinned() const noexcept {
 }
 
 void HostBlock::set_inherited(bool inherited) const noexcept { state_->pages.set_inherited(inherited); }
-
-bool HostBlock::any_being_released() noexcept { return being_released > 0; }
 
 }  // namespace gpuferry::detail

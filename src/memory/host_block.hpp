@@ -41,8 +41,9 @@ class HostBlock {
   /// See `Pages::set_inherited`.
   void set_inherited(bool inherited) const noexcept;
 
-  /// Whether dropped blocks are still waiting to be unpinned, and so to return their share of the budget.
-  static bool any_being_released() noexcept;
+  /// Unpins the blocks that were dropped while their context was busy, if it is idle now. Returns whether none is left.
+  /// Asking would break a graph capture, so only pinning and trimming do.
+  static bool release_dropped() noexcept;
 
  private:
   struct State;

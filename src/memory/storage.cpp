@@ -21,9 +21,9 @@ void Storage::set_ready(Event event) {
 }
 
 void Storage::record_stream(const Stream& stream) {
-  if (device_.is_cpu()) return;
+  if (device_.is_cpu() && (stream_device().is_cpu() || stream.device() != stream_device())) return;
   require_usable_process();
-  if (stream.device() != device_) {
+  if (stream.device() != stream_device()) {
     fail(ErrorCode::InvalidArgument, "the stream is of {}, and the data is on {}{}", stream.device().name(),
          device_.name(), stream.device().name() == device_.name() ? " in another context" : "");
   }

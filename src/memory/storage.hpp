@@ -71,6 +71,9 @@ class Storage {
   [[nodiscard]] const StreamSet* recorded_streams() const noexcept { return streams_.get(); }
 
  private:
+  /// Whose streams can use it: for pinned host memory, the device that pinned it.
+  [[nodiscard]] virtual const Device& stream_device() const noexcept { return device_; }
+
   Device device_;
   Address address_;
   MemoryKind kind_;

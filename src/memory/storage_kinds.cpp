@@ -29,7 +29,11 @@ class PooledStorage final : public Storage {
     StreamSet users;
     try {
       add_users(users);
-      users.record(*opened.context, *fences);
+      if (users.has_unkept()) {
+        fences.reset();
+      } else {
+        users.record(*opened.context, *fences);
+      }
     } catch (const std::exception&) {
       fences.reset();
     }
@@ -59,59 +63,81 @@ class HeapStorage final : public Storage {
   Bytes bytes_;
 };
 
-class HostStorage final : public Storage {
- public:
-  HostStorage(Device source, ResultPool::Lease lease, ResultPool* pool)
-      : Storage(Device::cpu(), Address::of(lease.block.data()),
-                lease.block.is_pinned() ? MemoryKind::Pinned : MemoryKind::Device, false),
-        source_(std::move(source)),
-        lease_(std::move(lease)),
-        pool_(pool) {}
+/// An owner of memory that streams may still be using.
+struct HeldOwner final : Detachable {
+  HeldOwner(Device on, StreamSet users, std::shared_ptr<const void> held)
+      : device(std::move(on)), owner(std::move(held)), unmarked(std::move(users)) {}
 
-  ~HostStorage() override {
-    if (pool_ != nullptr) pool_->give_back(std::move(lease_));
+  /// A stream cannot be marked while it captures a graph, so that is tried again until it can.
+  void mark() const noexcept {
+    try {
+      if (unmarked) unmarked->record(*device.state().open().context, fences);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::Unsupported) return;
+    } catch (const std::exception&) {
+      return;
+    }
+    unmarked.reset();
   }
 
- private:
-  Device source_;
-  ResultPool::Lease lease_;
-  ResultPool* pool_;
-};
-
-/// An owner that streams are still reading through.
-struct HeldOwner final : Detachable {
-  explicit HeldOwner(Device on) : device(std::move(on)) {}
-
   [[nodiscard]] bool has_ended() const noexcept override {
-    return std::ranges::all_of(fences, &DriverEvent::has_ended);
+    mark();
+    return !unmarked && std::ranges::all_of(fences, &DriverEvent::has_ended);
   }
   void cancel() noexcept override {}
 
   Device device;
   std::shared_ptr<const void> owner;
-  std::vector<DriverEvent> fences;
+  mutable std::optional<StreamSet> unmarked;
+  mutable std::vector<DriverEvent> fences;
 };
 
-class ForeignStorage final : public Storage {
+/// Memory outside the device pools, whose owner is released once the recorded streams are done with it.
+class OwnedStorage final : public Storage {
  public:
-  ForeignStorage(const Device& device, Address address, std::shared_ptr<const void> owner)
-      : Storage(device, address, MemoryKind::Device, true), owner_(std::move(owner)) {}
+  OwnedStorage(const Device& device, Address address, MemoryKind kind, bool foreign, std::shared_ptr<const void> owner,
+               Device streams_on)
+      : Storage(device, address, kind, foreign), owner_(std::move(owner)), streams_on_(std::move(streams_on)) {}
 
-  ~ForeignStorage() override {
+  ~OwnedStorage() override {
     if (recorded_streams() == nullptr || owner_.use_count() == 0 || !process_is_usable()) return;
     try {
-      auto held = std::make_unique<HeldOwner>(device());
-      recorded_streams()->record(*device().state().open().context, held->fences);
-      if (ends_promptly(held->fences)) return;
-      held->owner = std::move(owner_);
+      auto held = std::make_unique<HeldOwner>(streams_on_, *recorded_streams(), std::move(owner_));
+      held->mark();
+      ends_promptly(held->fences);
       detach(std::move(held));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the owner is released at once
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the owner is released at once
     }
   }
 
  private:
+  [[nodiscard]] const Device& stream_device() const noexcept override { return streams_on_; }
+
   std::shared_ptr<const void> owner_;
+  Device streams_on_;
 };
+
+/// Gives the block back to `pool`, if there is one.
+StoragePtr host_storage(const Device& device, ResultPool::Lease lease, ResultPool* pool) {
+  struct Owner {
+    Owner(Device pinned_by, ResultPool::Lease taken, ResultPool* from)
+        : device(std::move(pinned_by)), lease(std::move(taken)), pool(from) {}
+    ~Owner() {
+      if (pool != nullptr) pool->give_back(std::move(lease));
+    }
+    Owner(const Owner&) = delete;
+    Owner& operator=(const Owner&) = delete;
+
+    Device device;
+    ResultPool::Lease lease;
+    ResultPool* pool;
+  };
+  const bool is_pinned = lease.block.is_pinned();
+  const Address address = Address::of(lease.block.data());
+  return std::make_shared<OwnedStorage>(Device::cpu(), address, is_pinned ? MemoryKind::Pinned : MemoryKind::Device,
+                                        false, std::make_shared<Owner>(device, std::move(lease), pool),
+                                        is_pinned ? device : Device::cpu());
+}
 
 class EmptyStorage final : public Storage {
  public:
@@ -137,9 +163,7 @@ StoragePtr Storage::allocate_pinned(const Device& device, std::size_t size) {
   OpenDevice& opened = device.state().open();
   release_detached();
   if (size == 0) return std::make_shared<EmptyStorage>(Device::cpu(), MemoryKind::Pinned);
-  const auto attempt = [&] {
-    return std::make_shared<HostStorage>(device, ResultPool::Lease{{opened.host, size, PinnedUse::User}}, nullptr);
-  };
+  const auto attempt = [&] { return host_storage(device, {{opened.host, size, PinnedUse::User}}, nullptr); };
   try {
     return attempt();
   } catch (const Error& error) {
@@ -148,24 +172,24 @@ StoragePtr Storage::allocate_pinned(const Device& device, std::size_t size) {
   opened.results.trim();
   const auto start = Clock::now();
   Pacer pacer{Deadline()};
-  for (; HostBlock::any_being_released() && Clock::now() - start < std::chrono::seconds(5); release_detached()) {
-    pacer.idle();
-  }
+  while (!HostBlock::release_dropped() && Clock::now() - start < std::chrono::seconds(5)) pacer.idle();
   return attempt();
 }
 
 StoragePtr Storage::allocate_result(const Device& source, std::size_t size, bool must_pin, ResultFacts& facts) {
-  ResultPool& pool = source.state().open().results;
+  // A result may outlive an adopted context.
+  const Device& keeper = source.state().open().host.is_permanent ? source : Device::cpu();
+  ResultPool& pool = keeper.state().open().results;
   release_detached();
   if (size < kSmallestPooledResult && !must_pin) {
     return std::make_shared<HeapStorage>(HeapStorage::Bytes(::operator new(size + FreeSpace::kAlignment)));
   }
-  return std::make_shared<HostStorage>(source, pool.take(size, must_pin, facts), &pool);
+  return host_storage(keeper, pool.take(size, must_pin, facts), &pool);
 }
 
 StoragePtr Storage::foreign(const Device& device, Address address, std::shared_ptr<const void> owner,
                             std::optional<Event> ready) {
-  auto storage = std::make_shared<ForeignStorage>(device, address, std::move(owner));
+  auto storage = std::make_shared<OwnedStorage>(device, address, MemoryKind::Device, true, std::move(owner), device);
   // A producer that gives an event has said when its data is complete. Otherwise the default stream may be writing it.
   if (ready) {
     storage->set_ready(std::move(*ready));

@@ -15,7 +15,8 @@ class StreamSet {
   void add(const StreamSet& other);
   void add_default() noexcept { has_default_ = true; }
 
-  [[nodiscard]] bool empty() const noexcept { return kept_.empty() && !has_default_ && !has_unkept_; }
+  /// Then `record` must mark the whole context.
+  [[nodiscard]] bool has_unkept() const noexcept { return has_unkept_; }
 
   /// Appends events that cover the work which the streams have now.
   void record(Context& context, std::vector<DriverEvent>& events) const;

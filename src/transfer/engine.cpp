@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/process.hpp"
 #include "transfer/job.hpp"
 #include "transfer/planner.hpp"
 
@@ -21,7 +22,7 @@ void connect(Leg& leg, const Device& source, const Device& target) {
   leg.workers = (target.is_cpu() ? source : target).state().open().host.workers;
 }
 
-void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts) {
+void plan_leg(Leg& leg, Pieces pieces, const LegFacts& facts) {
   OpenDevice* const device = leg.target != nullptr ? leg.target : leg.source;
   const Situation situation{
       .source = describe(leg.source, &OpenDevice::down),
@@ -31,6 +32,7 @@ void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts) {
       .target_is_untouched = facts.target_is_untouched,
       // Streams that stall our transfers might hold up the short path too, and it cannot be ended.
       .may_block = facts.may_block && (leg.target == nullptr || leg.target->stalled_jobs == 0),
+      .wants_one_copy = facts.wants_one_copy,
       .threads = leg.workers->threads(),
       .pinning = [device](const std::byte* data, std::size_t size) { return device->context->pinning(data, size); },
   };
@@ -40,7 +42,7 @@ void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts) {
   if (leg.target != nullptr) leg.target->up.open();
 }
 
-void run_short(Leg& leg, Deadline deadline) {
+void run_short(Leg& leg, Deadline deadline, Receipt& receipt) {
   leg.gate.wait(deadline);
   const bool up = leg.target != nullptr;
   OpenDevice& device = *(up ? leg.target : leg.source);
@@ -48,31 +50,37 @@ void run_short(Leg& leg, Deadline deadline) {
   const StreamPool::Lease stream = device.transfer_streams.take();
   device.context->copy(
       stream.get(), {up ? Direction::Up : Direction::Down, command.source, command.target, command.size, true}, false);
+  try {
+    write_whole(leg, receipt);  // While the copy runs.
+  } catch (const std::bad_alloc&) {
+    device.context->finish(stream.get());
+    throw;
+  }
   device.context->finish(stream.get());
 }
 
 std::size_t download_now(const Device& source, std::span<const Piece> pieces, Gate& gate, Deadline deadline) {
   gate.wait(deadline);
-  std::vector<Piece> wanted;
+  Pieces wanted;
   std::ranges::copy_if(pieces, std::back_inserter(wanted), [](const Piece& piece) { return piece.size > 0; });
   Leg leg;
   connect(leg, source, Device::cpu());
-  plan_leg(leg, std::move(wanted), {});
+  plan_leg(leg, std::move(wanted), {.may_block = !deadline.is_set()});
+  const RunningCall running;
   if (leg.route.is_short) {
-    run_short(leg, deadline);
-  } else {
-    const auto job = std::make_shared<Job>(leg, false);
-    try {
-      job->start(false);
-      job->wait(deadline);
-    } catch (...) {
-      job->cancel();
-      throw;
-    }
+    Receipt receipt;
+    run_short(leg, deadline, receipt);
+    return receipt.wire_bytes;
   }
-  Receipt receipt;
-  write_whole(leg, receipt);
-  return receipt.wire_bytes;
+  const auto job = std::make_shared<Job>(leg, false);
+  try {
+    job->start(false);
+    job->wait(deadline);
+  } catch (...) {
+    job->cancel();
+    throw;
+  }
+  return job->receipt().wire_bytes;
 }
 
 }  // namespace gpuferry::detail

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "gpuferry/receipt.hpp"
 #include "transfer/leg.hpp"
 
 namespace gpuferry::detail {
@@ -12,16 +13,17 @@ struct LegFacts {
   bool target_is_new = false;
   bool target_is_untouched = false;
   bool may_block = true;
+  bool wants_one_copy = false;
 };
 
 /// Sets a leg's ends. `cpu` is host memory.
 void connect(Leg& leg, const Device& source, const Device& target);
 
 /// Plans a connected leg, and opens the rings that its route needs.
-void plan_leg(Leg& leg, std::vector<Piece> pieces, const LegFacts& facts);
+void plan_leg(Leg& leg, Pieces pieces, const LegFacts& facts);
 
-/// Runs a leg whose route `is_short` on this thread, once its gate is open.
-void run_short(Leg& leg, Deadline deadline);
+/// Runs a leg whose route `is_short` on this thread, once its gate is open, and adds it to `receipt`.
+void run_short(Leg& leg, Deadline deadline, Receipt& receipt);
 
 /// Downloads plain pieces once `gate` is open, and waits. Returns the bytes that crossed the link.
 std::size_t download_now(const Device& source, std::span<const Piece> pieces, Gate& gate, Deadline deadline);

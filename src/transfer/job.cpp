@@ -135,13 +135,21 @@ void Job::wait(Deadline deadline, bool until_enqueued) {
   if (has_ended() && error_) std::rethrow_exception(error_);
 }
 
-void Job::cancel() noexcept {
+bool Job::cancel(Clock::duration patience) noexcept {
+  if (process_is_forked()) return has_ended();
   is_cancelled_ = true;
-  const auto start = Clock::now();
-  while (process_is_usable() && !has_ended()) {
-    if (step() == Step::Idle) spin(Clock::now() - start);
+  for (const auto start = Clock::now(); !has_ended();) {
+    const auto waited = Clock::now() - start;
+    if (waited > patience) return false;
+    if (step() == Step::Idle) spin(waited);
   }
-  if (is_shared_ && process_is_usable()) workers_.remove(this);
+  if (is_shared_) workers_.remove(this);
+  return true;
+}
+
+void Job::leave_to_workers() {
+  workers_.remove(this);
+  workers_.add(shared_from_this(), true);
 }
 
 }  // namespace gpuferry::detail

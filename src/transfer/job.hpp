@@ -29,8 +29,11 @@ class Job final : public Task, public std::enable_shared_from_this<Job> {
   /// wait does not end the job.
   void wait(Deadline deadline, bool until_enqueued = false);
 
-  /// Stops it unless all of it is enqueued, and works until it has ended.
-  void cancel() noexcept;
+  /// Stops it unless all of it is enqueued, and works until it has ended or `patience` has run out. Returns which.
+  bool cancel(Clock::duration patience = Clock::duration::max()) noexcept;
+
+  /// For a caller that stops attending to it.
+  void leave_to_workers();
 
   [[nodiscard]] bool has_ended() const noexcept { return has_ended_.load(std::memory_order_acquire); }
   [[nodiscard]] bool has_failed() const noexcept { return has_failed_.load(std::memory_order_acquire); }

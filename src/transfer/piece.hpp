@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/address.hpp"
+#include "core/recycled.hpp"
 
 namespace gpuferry::detail {
 
@@ -46,6 +47,8 @@ struct Piece {
     return transform == nullptr && source_layout == nullptr && target_layout == nullptr;
   }
 };
+
+using Pieces = RecycledVector<Piece>;
 
 /// Pieces in new memory that follow each other within this many bytes travel together, and the gap is overwritten.
 inline constexpr std::size_t kMaxPadding = 256;

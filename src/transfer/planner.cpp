@@ -8,9 +8,6 @@
 namespace gpuferry::detail {
 namespace {
 
-/// Up to this size the driver's own staging is done before our workers would be awake.
-constexpr std::size_t kLargestForDriver = 512 * kKiB;
-
 /// A blocking DMA up to this size is over too soon to need a timeout or Ctrl-C.
 constexpr std::size_t kLargestShort = 64 * kMiB;
 
@@ -18,7 +15,7 @@ constexpr std::size_t kLargestShort = 64 * kMiB;
 constexpr std::size_t kSmallestAlone = 64 * kKiB;
 
 /// Joins plain pieces that lie the same way at both ends.
-void merge_neighbours(std::vector<Piece>& pieces, bool has_padding) {
+void merge_neighbours(Pieces& pieces, bool has_padding) {
   const auto place = [](const Piece& piece) {
     return std::pair(reinterpret_cast<std::uintptr_t>(piece.target.base), piece.target.offset);
   };
@@ -49,12 +46,14 @@ Way choose_way(const Piece& piece, const Situation& situation, bool is_alone) {
   if (up && down) return situation.is_one_device ? Way::OnDevice : Way::Staged;
 
   // Downloads from scattered places take a DMA each in any case.
-  if (up && !is_alone && piece.size < kSmallestAlone) return Way::Staged;
+  if (up && !is_alone && !situation.wants_one_copy && piece.size < kSmallestAlone) return Way::Staged;
   if ((up ? situation.target : situation.source).copies_directly) return Way::Shared;
   const Pinning pinning = situation.pinning((up ? piece.source : piece.target).pointer(), piece.size);
   if (pinning == Pinning::Whole) return Way::Pinned;
-  const bool is_brief = is_alone && situation.may_block && piece.is_plain() && piece.size <= kLargestForDriver;
-  return is_brief && pinning == Pinning::None ? Way::Driver : Way::Staged;
+  // With one thread, our download is the driver's own loop, and a few percent slower.
+  const bool driver_wins = piece.size <= kLargestForDriver || (down && situation.threads == 1);
+  return driver_wins && is_alone && situation.may_block && piece.is_plain() && pinning == Pinning::None ? Way::Driver
+                                                                                                        : Way::Staged;
 }
 
 /// Adds a piece that the driver moves with no help from our threads.
@@ -62,13 +61,19 @@ void add_direct(Route& route, const Piece& piece, Way way, const Situation& situ
   const bool is_send = situation.target.is_device;
   std::vector<Command>& commands = is_send ? route.sends : route.fetches;
   const bool needs_scratch = piece.source_layout != nullptr && !is_send;
-  const std::size_t step = needs_scratch ? situation.source.slot_size : piece.size;
+  std::size_t step = needs_scratch ? situation.source.slot_size : piece.size;
+  if (way == Way::Driver) {
+    // These commands block, so the caller gets a turn between them to answer an interrupt.
+    step = 256 * kMiB;
+    route.window = 1;
+  }
   if (needs_scratch) route.scratch_bytes = std::max(route.scratch_bytes, std::min(step, piece.size));
   for (std::size_t at = 0; at < piece.size; at += step) {
     const auto entries = [&]() -> Entries& {
       return is_send ? route.chunks.back().sends : route.chunks.back().fetches;
     };
-    if (route.chunks.empty() || route.chunks.back().way != way || entries().count == kMostCommands) {
+    if (route.chunks.empty() || route.chunks.back().way != way || way == Way::Driver ||
+        entries().count == kMostCommands) {
       route.chunks.push_back({.way = way});
       entries().first = commands.size();
     }
@@ -81,7 +86,7 @@ void add_direct(Route& route, const Piece& piece, Way way, const Situation& situ
 
 }  // namespace
 
-Route plan(std::vector<Piece> pieces, const Situation& situation) {
+Route plan(Pieces pieces, const Situation& situation) {
   Route route;
   if (pieces.empty()) return route;
   merge_neighbours(pieces, situation.target_is_new);

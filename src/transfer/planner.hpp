@@ -24,12 +24,13 @@ struct Situation {
   bool target_is_new = false;        ///< The bytes between its pieces are padding.
   bool target_is_untouched = false;  ///< Writing the host target will fault its pages in.
   bool may_block = false;            ///< The caller can be left inside the driver for a short copy.
+  bool wants_one_copy = false;       ///< Even where packing would be faster.
   std::size_t threads = 1;
   /// Whether the device end reaches a host range by DMA. Asked only where the answer could change the route.
   std::function<Pinning(const std::byte*, std::size_t)> pinning{};
 };
 
 /// Chooses how each piece travels, and cuts the work up. It touches no memory and no driver.
-Route plan(std::vector<Piece> pieces, const Situation& situation);
+Route plan(Pieces pieces, const Situation& situation);
 
 }  // namespace gpuferry::detail

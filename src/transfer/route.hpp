@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/arithmetic.hpp"
 #include "transfer/piece.hpp"
 
 namespace gpuferry::detail {
@@ -18,6 +19,9 @@ enum class Way : std::uint8_t {
   OnDevice,  ///< Within one device.
 };
 inline constexpr std::size_t kWays = 6;
+
+/// Up to this size the driver's own staging is done before our workers would be awake.
+inline constexpr std::size_t kLargestForDriver = 512 * kKiB;
 
 /// Consecutive entries of one of a route's lists.
 struct Entries {
@@ -62,11 +66,11 @@ struct Chunk {
 };
 
 struct Route {
-  std::vector<Piece> pieces;
+  Pieces pieces;
   std::vector<Chunk> chunks;
   std::vector<Command> fetches;
-  std::vector<Part> parts;
-  std::vector<Segment> segments;
+  RecycledVector<Part> parts;
+  RecycledVector<Segment> segments;
   std::vector<Command> sends;
 
   std::size_t scratch_bytes = 0;  ///< Of source device memory, for gathering before a download.

@@ -25,7 +25,7 @@ struct Shipment::Consignment {
   }
 
   Device source;
-  std::vector<Piece> pieces;
+  Pieces pieces;
   std::vector<StoragePtr> results;
   StreamSet writers;
   ResultFacts result_facts;
@@ -54,8 +54,7 @@ bool Shipment::may_alias(const Storage& source) const noexcept {
 }
 
 void Shipment::alias(const StoragePtr& source, std::size_t bytes) {
-  Consignment& from = consignment(source->device());
-  if (const auto ready = source->ready()) from.leg.gate.add(*ready);
+  order_after(*source);
   held_.aliased.push_back(source);
   ticket_->receipt_.bytes += bytes;
   add_reason(ticket_->receipt_, "the data is already in the device's memory, so it is aliased");
@@ -64,9 +63,13 @@ void Shipment::alias(const StoragePtr& source, std::size_t bytes) {
 void Shipment::read(const StoragePtr& source) {
   if (!held_.objects.empty() && held_.objects.back().get() == source.get()) return;
   keep(source);
-  Consignment& from = consignment(source->device());
-  if (const auto ready = source->ready()) from.leg.gate.add(*ready);
-  if (!from.source.is_cpu() && !has_stream_on(from.source)) source->add_users(from.writers);
+  order_after(*source);
+}
+
+void Shipment::order_after(const Storage& source) {
+  Consignment& from = consignment(source.device());
+  if (const auto ready = source.ready()) from.leg.gate.add(*ready);
+  if (!from.source.is_cpu() && !has_stream_on(from.source)) source.add_users(from.writers);
 }
 
 StoragePtr Shipment::allocate(const Device& source, std::size_t size) {
@@ -86,6 +89,16 @@ void Shipment::add(const Device& source, const Piece& piece) {
   if (piece.size == 0) return;
   consignment(source).pieces.push_back(piece);
   ticket_->receipt_.bytes += piece.size;
+}
+
+void Shipment::add(const Device& source, Pieces pieces) {
+  for (const Piece& piece : pieces) ticket_->receipt_.bytes += piece.size;
+  Pieces& all = consignment(source).pieces;
+  if (all.empty()) {
+    all = std::move(pieces);
+  } else {
+    all.insert(all.end(), pieces.begin(), pieces.end());
+  }
 }
 
 void Shipment::keep(std::shared_ptr<const void> object) { held_.objects.push_back(std::move(object)); }
@@ -130,7 +143,8 @@ void Shipment::prepare(bool caller_waits) {
     plan_leg(from->leg, std::move(from->pieces),
              {.target_is_new = target_is_new_,
               .target_is_untouched = from->result_facts.is_untouched,
-              .may_block = caller_waits && !options_.timeout});
+              .may_block = caller_waits && !deadline_.is_set(),
+              .wants_one_copy = options_.max_copies == 1});
     from->leg.note = std::move(from->result_facts.note);
     if (from->leg.route.scratch_bytes > 0) {
       StoragePtr scratch = Storage::allocate(from->source, from->leg.route.scratch_bytes);
@@ -188,19 +202,37 @@ void Shipment::launch(bool caller_waits) {
 
 void Shipment::run() {
   prepare(true);
+  const RunningCall running;
   try {
     launch(true);
     for (const auto& from : held_.consignments) {
       if (!from->leg.route.is_short) continue;
-      run_short(from->leg, deadline_);
-      write_whole(from->leg, ticket_->receipt_);
+      run_short(from->leg, deadline_, ticket_->receipt_);
       ticket_->end_ = Clock::now();
     }
     ticket_->receipt(deadline_);
   } catch (...) {
-    cancel();
+    give_up();
     throw;
   }
+}
+
+void Shipment::give_up() noexcept {
+  // A gather or a copy on the device can be queued behind the user's kernels for any time. If all that it touches is
+  // device memory and our own, it can be left to end by itself.
+  const bool may_leave =
+      target_is_new_ && process_is_usable() &&
+      std::ranges::none_of(held_.consignments, [](const auto& from) { return from->source.is_cpu(); });
+  if (may_leave) {
+    try {
+      for (const auto& job : ticket_->jobs_) {
+        if (!job->cancel(std::chrono::milliseconds(100))) job->leave_to_workers();
+      }
+      return;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no worker, we must wait
+    }
+  }
+  cancel();
 }
 
 void Shipment::start() {

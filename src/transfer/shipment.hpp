@@ -57,6 +57,9 @@ class Shipment final : public Detachable {
   /// allocation in rising order of target, so that neighbours travel together. Empty pieces are dropped.
   void add(const Device& source, const Piece& piece);
 
+  /// The same for many, none of them empty.
+  void add(const Device& source, Pieces pieces);
+
   /// Makes a transform, or a helper object for one, that lives as long as the transfer.
   template <class T, class... Args>
   T* make(Args&&... args) {
@@ -78,7 +81,8 @@ class Shipment final : public Detachable {
   /// Runs `body(0)` to `body(count - 1)` on the workers and this thread, and rethrows the first exception.
   void parallel_for(std::size_t count, const std::function<void(std::size_t)>& body) const;
 
-  /// Moves the pieces, and waits. Whatever it throws, nothing is running any more.
+  /// Moves the pieces, and waits. Whatever it throws, the caller's host memory is no longer in use; but then it may not
+  /// have ended, so give it to `detach`.
   void run();
 
   /// Plans, and starts moving the pieces. The calls below are for after this, from any thread.
@@ -104,10 +108,12 @@ class Shipment final : public Detachable {
   Consignment& consignment(const Device& source);
   [[nodiscard]] bool has_stream_on(const Device& device) const noexcept;
   [[nodiscard]] bool is_stream_ordered() const noexcept;
+  void order_after(const Storage& source);
   void prepare(bool caller_waits);
   void check_stream() const;
   void check_copies() const;
   void launch(bool caller_waits);
+  void give_up() noexcept;
   void release();
 
   Kind kind_;

@@ -92,7 +92,9 @@ class StagingPlan {
         part_size_(pace_.part_size()) {
     route.threads = pace_.threads();
     route.window = pace_.window();
-    route.segments.reserve(route.pieces.size() + pace_.total() / part_size_);
+    const std::size_t parts = pace_.total() / part_size_ * 5 / 4 + 1;
+    route.parts.reserve(parts);
+    route.segments.reserve(route.pieces.size() + parts);
     start_chunk();
   }
 

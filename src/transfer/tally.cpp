@@ -38,7 +38,9 @@ std::string explain(const Leg& leg, Way way) {
     case Way::Pinned:
       return "the host memory is pinned, so DMA reaches it directly";
     case Way::Driver:
-      return "so small a copy is fastest through the driver's own staging";
+      return leg.route.chunks.front().bytes > kLargestForDriver
+                 ? "with one thread, the driver's own staging is fastest"
+                 : "so small a copy is fastest through the driver's own staging";
     case Way::Shared:
       return "the device is in host memory, so its driver copies directly";
     case Way::OnDevice:

@@ -53,8 +53,10 @@ TEST_F(CudaGuest, LeavesTheHostsOwnContextCurrentAndIntact) {
   const Bytes bytes = random_bytes(9 * kMiB);
   EXPECT_TRUE(holds(to_device(Tensor::borrow(bytes), Device("cuda")), bytes));
   EXPECT_EQ(current(), own);
+  std::optional<Tensor> survivor;
   {
     const Device adopted = Device::adopt_cuda(own);
+    survivor = to_host(to_device(Tensor::borrow(bytes), adopted));
     EXPECT_EQ(adopted.native_context(), own);
     EXPECT_TRUE(holds(to_device(to_device(Tensor::borrow(bytes), adopted), Device("cuda")), bytes));
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -65,6 +67,8 @@ TEST_F(CudaGuest, LeavesTheHostsOwnContextCurrentAndIntact) {
   EXPECT_EQ(GPUFERRY_CU(cuMemcpyDtoH)(&value, seven, 1), CUDA_SUCCESS);
   EXPECT_EQ(value, 7);
   EXPECT_EQ(GPUFERRY_CU(cuCtxDestroy)(own), CUDA_SUCCESS);
+  EXPECT_TRUE(holds(*survivor, bytes));
+  survivor.reset();
   EXPECT_TRUE(holds(to_device(Tensor::borrow(bytes), Device("cuda")), bytes));
   EXPECT_EQ(current(), nullptr);
 }
@@ -137,10 +141,13 @@ TEST_F(InPrimaryContext, AGraphCaptureSurvivesTransfersBesideIt) {
   const Stream stream(gpu);
   auto* const native = static_cast<CUstream>(stream.native());
   gpu.trim();
+  std::optional<Tensor> dropped = empty({8}, DType(), gpu);
+  dropped->record_stream(Stream::borrow(gpu, native));
   ASSERT_EQ(GPUFERRY_CU(cuStreamBeginCapture)(native, CU_STREAM_CAPTURE_MODE_GLOBAL), CUDA_SUCCESS);
   const Tensor there = to_device(Tensor::borrow(bytes), gpu);
   EXPECT_TRUE(holds(there, bytes));
   EXPECT_TRUE(fails(ErrorCode::Unsupported, "capturing", [&] { to_host(there, {.stream = stream}); }));
+  dropped.reset();
   CUgraph graph = nullptr;
   EXPECT_EQ(GPUFERRY_CU(cuStreamEndCapture)(native, &graph), CUDA_SUCCESS);
   GPUFERRY_CU(cuGraphDestroy)(graph);

@@ -50,9 +50,11 @@ testing::AssertionResult fails(ErrorCode code, std::string_view words, const Bod
 #define GPUFERRY_SKIP_IF_SIMULATED() \
   if (GetParam() == "simulated") GTEST_SKIP() << "no interface has a name for the simulated device"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names
 #define GPUFERRY_SUITE(Suite, Fixture)   \
   using Suite = gpuferry::test::Fixture; \
   INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(gpuferry::test::device_names()), gpuferry::test::device_label)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Declares a suite whose `TEST_P`s run on each device.
 #define GPUFERRY_DEVICE_SUITE(Suite) GPUFERRY_SUITE(Suite, DeviceTest)

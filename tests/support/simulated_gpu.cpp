@@ -155,7 +155,8 @@ class SimulatedContext final : public detail::CpuContext {
               detail::ByteRange range) override {
     may_fail();
     check_memory(target, range.size());
-    queue(stream)->push([=] {
+    queue(stream)->push([=, this] {
+      if (driver_->holds_kernels) return false;
       detail::gather(layout, source.pointer(), target.pointer(), range);
       return true;
     });

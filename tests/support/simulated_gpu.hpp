@@ -34,6 +34,8 @@ struct SimulatedDriver {
   std::atomic<long> calls_until_fault{0};
   /// While set, streams finish no upload.
   std::atomic<bool> holds_uploads{false};
+  /// While set, no kernel runs, as if the user's filled the device.
+  std::atomic<bool> holds_kernels{false};
 };
 
 /// A device that behaves like a CUDA GPU in host memory: each stream is a thread, and the host's pointers are refused

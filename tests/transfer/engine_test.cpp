@@ -1,6 +1,7 @@
 // The engine on a simulated GPU, which counts what the driver sees and can be made to fail.
 
 #include <cstring>
+#include <thread>
 
 #include "support/bytes.hpp"
 #include "support/device_test.hpp"
@@ -144,6 +145,54 @@ TEST(Engine, ASmallTransferDoesNotWaitForALargeOneBeforeIt) {
   EXPECT_EQ(gpu.driver().end_of_last_upload, first.result().data<std::uint8_t>() + large.size());
   EXPECT_TRUE(holds(second.result(), small));
   EXPECT_TRUE(holds(first.result(), large));
+}
+
+TEST(Engine, ATimeoutEndsACallWhoseKernelCannotStart) {
+  const SimulatedGpu gpu;
+  const Bytes bytes = random_bytes(kMiB);
+  {
+    const Tensor there = every_other(to_device(Tensor::borrow(bytes), gpu.device()));
+    gpu.driver().holds_kernels = true;
+    EXPECT_TRUE(fails(ErrorCode::TimedOut, "", [&] { to_host(there, {.timeout = std::chrono::milliseconds(10)}); }));
+  }
+  EXPECT_GT(gpu.device().memory_stats().in_use, 0U) << "the queued kernel's memory was given up";
+  gpu.driver().holds_kernels = false;
+  EXPECT_TRUE(eventually([&] { return gpu.device().memory_stats().in_use == 0; }));
+}
+
+TEST(Engine, SmallPinnedTensorsTakeOneCopyOnRequest) {
+  const SimulatedGpu gpu;
+  const std::vector<Data> nest{empty({8}, DType(), gpu.device(), MemoryKind::Pinned),
+                               empty({8}, DType(), gpu.device(), MemoryKind::Pinned)};
+  EXPECT_EQ(std::get<Tensor>(to_device(nest, gpu.device(), {.max_copies = 1})[0]).receipt()->copies, 1);
+  EXPECT_EQ(gpu.driver().uploads, 2U);
+}
+
+TEST(Engine, APinnedResultIsNotReusedWhileARecordedStreamReadsIt) {
+  const SimulatedGpu gpu;
+  const Tensor there = empty({kMiB}, DType(), gpu.device());
+  const Stream stream(gpu.device());
+  const Stall stall(stream);
+  std::optional<Tensor> first = to_host(there, {.max_copies = 1});
+  const void* const address = first->data();
+  first->record_stream(stream);
+  first.reset();
+  EXPECT_NE(to_host(there).data(), address);
+}
+
+TEST(Engine, ExitWaitsForTheWorkersToLeaveACallersMemory) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto exit_during_a_transfer = [] {
+    static std::atomic<int> rounds{0};
+    std::thread([] {
+      const Bytes bytes = random_bytes(32 * kMiB);
+      while (!fails(ErrorCode::DeviceUnavailable, "exiting", [&] { to_host(every_other(Tensor::borrow(bytes))); }))
+        ++rounds;
+    }).detach();
+    eventually([] { return rounds > 0; });
+    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+  };
+  for (int round = 0; round < 5; ++round) EXPECT_EXIT(exit_during_a_transfer(), testing::ExitedWithCode(0), "");
 }
 
 TEST(Engine, TwoDevicesExchangeDataBothWaysAtOnce) {

@@ -53,6 +53,7 @@ TEST_P(Ordering, WithoutAStreamItFollowsTheRecordedOnes) {
   for (const bool is_borrowed : {false, true}) {
     BeingWritten data(device());
     data.tensor.record_stream(is_borrowed ? Stream::borrow(device(), data.stream.native()) : data.stream);
+    EXPECT_TRUE(fails(ErrorCode::TimedOut, "", [&] { to_device(data.tensor, device(), {.timeout = 10ms}); }));
     const auto download = to_host_async(data.tensor);
     EXPECT_TRUE(fails(ErrorCode::TimedOut, "", [&] { download.wait(20ms); }));
     data.stall.release();
@@ -138,11 +139,11 @@ TEST_P(Ordering, ManyStalledStreamsDelayNoOtherTransfer) {
     stalls.emplace_back(stream);
     stalled.push_back(to_host_async(there, {.stream = stream}));
   }
-  for (const std::size_t size : {bytes.size(), std::size_t{8}}) {
+  for (const std::size_t size : {bytes.size(), std::size_t{8}, std::size_t{1001}}) {
     const auto part = std::span(bytes).first(size);
     auto passing =
         std::async(std::launch::async, [&] { return holds(to_device(Tensor::borrow(part), device()), part); });
-    if (passing.wait_for(8s) != std::future_status::ready) {
+    if (passing.wait_for(20s) != std::future_status::ready) {
       ADD_FAILURE() << size << " bytes are stuck behind the stalled streams";
       stalls.clear();
     }

@@ -52,6 +52,9 @@ TEST(Planner, ChoosesTheWayFromTheHardware) {
   Situation one_device = between(kGpu, kGpu);
   one_device.is_one_device = true;
   EXPECT_EQ(way(one_device, kGiB), Way::OnDevice);
+  Situation one_thread = between(kGpu, {});
+  one_thread.threads = 1;
+  EXPECT_EQ(way(one_thread, kGiB), Way::Driver);
   Situation async = between({}, kGpu);
   async.may_block = false;
   EXPECT_EQ(way(async, 8), Way::Staged);
@@ -66,13 +69,13 @@ TEST(Planner, SendsPinnedMemoryByOneCommandWhateverItsSize) {
 }
 
 TEST(Planner, PacksManySmallPiecesIntoFewCommands) {
-  std::vector<Piece> pieces;
+  Pieces pieces;
   for (std::size_t index = 0; index < 10000; ++index) pieces.push_back({at(9 + index), at(1, index * 4096), 4000});
   EXPECT_LT(plan(pieces, between({}, kGpu)).sends.size(), 20U);
 }
 
 TEST(Planner, CrossesAGapOnlyInNewMemory) {
-  const std::vector<Piece> pieces{{at(1, 128), at(2, 128), 100}, {at(1), at(2), 100}};
+  const Pieces pieces{{at(1, 128), at(2, 128), 100}, {at(1), at(2), 100}};
   Situation situation = between(kGpu, {}, Pinning::Whole);
   EXPECT_EQ(plan(pieces, situation).fetches.size(), 1U);
   situation.target_is_new = false;
@@ -124,7 +127,7 @@ TEST(Planner, RandomPiecesArriveWholeThroughAnySlots) {
     for (auto& byte : source) byte = static_cast<std::uint8_t>(random() % 100);
     std::vector<std::uint8_t> target(source.size());
     std::vector<int> expected(source.size(), -1);
-    std::vector<Piece> pieces;
+    Pieces pieces;
     for (std::size_t to = 0, from = 0; to < 90000 && from < 90000;) {
       const std::size_t size = 4 * (1 + random() % (random() % 4 == 0 ? 5000 : 30));
       const bool transforms = random() % 3 == 0;

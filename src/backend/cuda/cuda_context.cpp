@@ -120,7 +120,7 @@ class CudaContext final : public Context {
   DriverEvent copy(NativeStream stream, const DriverCopy& copy, bool signal) override {
     const Scope scope(api_, context_);
     const auto& [direction, source, target, size, may_queue_with_kernels] = copy;
-    if (direction == Direction::Up && size < kSmallestForCopyEngine && !may_queue_with_kernels) {
+    if (direction == Direction::Up && size > 1 && size < kSmallestForCopyEngine && !may_queue_with_kernels) {
       upload_by_copy_engine(handle(stream), copy);
     } else if (direction == Direction::Up) {
       check(api_.copy_up(device_pointer(target), source.pointer(), size, handle(stream)), "an upload");
@@ -207,17 +207,20 @@ class CudaContext final : public Context {
     }
   }
 
-  /// A two-dimensional copy always goes to a copy engine, for about 2 us more.
+  /// A copy of two rows always goes to a copy engine, for about 2 us more. An odd size takes a second one.
   void upload_by_copy_engine(CUstream stream, const DriverCopy& copy) const {
-    CUDA_MEMCPY2D rows{};
-    rows.srcMemoryType = CU_MEMORYTYPE_HOST;
-    rows.srcHost = copy.source.pointer();
-    rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
-    rows.dstDevice = device_pointer(copy.target);
-    rows.WidthInBytes = copy.size;
-    rows.srcPitch = rows.dstPitch = 2 * kSmallestForCopyEngine;
-    rows.Height = 1;
-    check(api_.copy_rows(&rows, stream), "an upload");
+    const auto two_rows = [&](std::size_t offset, std::size_t width) {
+      CUDA_MEMCPY2D rows{};
+      rows.srcMemoryType = CU_MEMORYTYPE_HOST;
+      rows.srcHost = (copy.source + offset).pointer();
+      rows.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+      rows.dstDevice = device_pointer(copy.target + offset);
+      rows.srcPitch = rows.dstPitch = rows.WidthInBytes = width;
+      rows.Height = 2;
+      check(api_.copy_rows(&rows, stream), "an upload");
+    };
+    two_rows(0, copy.size / 2);
+    if (copy.size % 2 != 0) two_rows(copy.size - 2, 1);
   }
 
   void refuse_capture(NativeStream stream) const {

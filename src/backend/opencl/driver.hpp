@@ -33,6 +33,7 @@ namespace gpuferry::detail::opencl {
   X(marker, clEnqueueMarkerWithWaitList)       \
   X(barrier, clEnqueueBarrierWithWaitList)     \
   X(event_info, clGetEventInfo)                \
+  X(wait_for_events, clWaitForEvents)          \
   X(release_event, clReleaseEvent)             \
   X(create_program, clCreateProgramWithSource) \
   X(build_program, clBuildProgram)             \

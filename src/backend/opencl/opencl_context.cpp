@@ -185,7 +185,11 @@ class OpenClContext final : public Context {
         api_.event_info(static_cast<cl_event>(event), CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr),
         "looking up an event");
     if (state < 0) throw_status(state, "work on the device");
-    return state == CL_COMPLETE;
+    if (state != CL_COMPLETE) return false;
+    // Only a wait is a synchronisation point, after which other queues are sure to see the work. It returns at once.
+    auto* const handle = static_cast<cl_event>(event);
+    check(api_.wait_for_events(1, &handle), "work on the device");
+    return true;
   }
 
   void release_event(void* event) noexcept override { api_.release_event(static_cast<cl_event>(event)); }

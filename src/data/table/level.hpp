@@ -18,7 +18,7 @@ namespace gpuferry::detail {
 class Arena : public std::pmr::monotonic_buffer_resource {
  public:
   /// Transforms name their field when they fail, so they need the schema.
-  explicit Arena(SchemaPtr schema) noexcept : schema_(std::move(schema)) {}
+  explicit Arena(SchemaPtr schema) : monotonic_buffer_resource(recycling_resource()), schema_(std::move(schema)) {}
 
   template <class T, class... Args>
   T* make(Args&&... args) {

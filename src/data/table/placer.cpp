@@ -41,7 +41,7 @@ Placer::Placer(const Frame& source, Shipment& shipment, bool combine)
       result_{source.schema, nullptr, shipment.ticket(), {}, {}, source.num_rows} {
   const std::size_t batches = combine ? 1 : source.num_batches();
   result_.nodes.resize(batches * source.num_fields());
-  pieces_.reserve(source.nodes.size());
+  pieces_.reserve(2 * source.nodes.size() + source.data_buffers.size());
   level_ = {0, 1, batches, RecycledVector<Slot>(batches), {}};
   for (std::size_t batch = 0; batch < source.num_batches(); ++batch) {
     level_.add(level_.slots[combine ? 0 : batch], {Rows::all(source.batch(batch).front())});
@@ -229,10 +229,8 @@ void Placer::ship() {
     node.second = start + node.second.offset;
   }
   for (DataBuffer& buffer : result_.data_buffers) buffer.address = start + buffer.address.offset;
-  for (Piece& piece : pieces_) {
-    piece.target = start + piece.target.offset;
-    shipment_->add(source_->device(), piece);
-  }
+  for (Piece& piece : pieces_) piece.target = start + piece.target.offset;
+  shipment_->add(source_->device(), std::move(pieces_));
 }
 
 }  // namespace gpuferry::detail

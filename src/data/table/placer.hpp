@@ -80,7 +80,7 @@ class Placer {
   Frame result_;
   Level level_;
   Level next_;
-  RecycledVector<Piece> pieces_;
+  Pieces pieces_;
   std::size_t size_ = 0;
 };
 

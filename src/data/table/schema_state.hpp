@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "data/table/recycled.hpp"
+#include "core/recycled.hpp"
 #include "gpuferry/arrow_abi.h"
 
 namespace gpuferry::detail {

@@ -13,7 +13,6 @@ target_sources(gpuferry_objects PRIVATE
   data/table/null_counts.cpp
   data/table/placer.cpp
   data/table/placer_indirect.cpp
-  data/table/recycled.cpp
   data/table/references.cpp
   data/table/schema.cpp
   data/table/schema_state.cpp
