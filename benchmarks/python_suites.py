@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import gpuferry as gf
 import numpy as np
 import torch
+
+import gpuferry as gf
 
 GIB = 1 << 30
 RNG = np.random.default_rng(1)

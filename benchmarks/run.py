@@ -12,8 +12,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import gpuferry as gf
 from targets import MIB, Row
+
+import gpuferry as gf
 
 HERE = Path(__file__).resolve().parent
 NATIVE = ["large", "sizes", "columns", "pinning", "cores"]
@@ -40,7 +41,9 @@ def find_lineitem(given: Path | None, build: Path) -> Path | None:
     if given is not None:
         return given
     path = build / "tpch-1" / "lineitem.parquet"
-    generator = shutil.which("tpchgen-cli", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
+    generator = shutil.which(
+        "tpchgen-cli", path=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    )
     if not path.exists() and generator is not None:
         run(generator, "parquet", "--scale-factor=1", "--tables=lineitem", f"--output-dir={path.parent}")
     return path if path.exists() else None
@@ -65,7 +68,8 @@ def measure(suite: str, options: argparse.Namespace) -> Iterator[Row]:
             yield Row(f"first {direction}", 1024 * MIB, ours, "PyTorch", theirs)
     elif suite == "footprint":
         facts = json.loads(run_python(suite)[0])
-        print(f"staging memory: {facts['staging_bytes'] // MIB} MiB; CPU in an idle second: {facts['idle_cpu_seconds']:.6f} s")
+        print(f"staging memory: {facts['staging_bytes'] // MIB} MiB")
+        print(f"CPU time in an idle second: {facts['idle_cpu_seconds']:.6f} s")
     elif suite != "lineitem":
         lines = run_python(suite)
     elif path := find_lineitem(options.lineitem, options.build):
@@ -80,7 +84,8 @@ def describe(row: Row) -> str:
     work = row.work + (f", {row.cores} core{'s' if row.cores > 1 else ''}" if row.cores else "")
     verdict = "" if row.target is None else f" (needs {row.target:.2f}{', MISSED' if row.is_missed else ''})"
     return (
-        f"{work:<37}{row.bytes / unit:>6.0f} {name:<3}{row.seconds * 1e6:>10.1f} us{row.bytes / row.seconds / 1e9:>6.1f} GB/s"
+        f"{work:<37}{row.bytes / unit:>6.0f} {name:<3}"
+        f"{row.seconds * 1e6:>10.1f} us{row.bytes / row.seconds / 1e9:>6.1f} GB/s"
         f"{row.ratio:>6.2f} x {row.peer}{verdict}"
     )
 
@@ -100,7 +105,12 @@ def main() -> int:
     except gf.Error as error:
         sys.exit(f"these benchmarks need CUDA, and {error}. `gpuferry bench` measures any device.")
 
-    machine = {"gpu": gpu.model, "driver": gpu.driver, "cpu": gf.Device("cpu").model, "cores": len(os.sched_getaffinity(0))}
+    machine = {
+        "gpu": gpu.model,
+        "driver": gpu.driver,
+        "cpu": gf.Device("cpu").model,
+        "cores": len(os.sched_getaffinity(0)),
+    }
     print(", ".join(f"{key}: {value}" for key, value in machine.items()))
     rows = []
     for suite in options.suites or suites:
@@ -108,7 +118,9 @@ def main() -> int:
             print(describe(row), flush=True)
             rows.append(row)
     if options.json:
-        options.json.write_text(json.dumps({"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}, indent=1))
+        options.json.write_text(
+            json.dumps({"machine": machine, "rows": [dataclasses.asdict(row) for row in rows]}, indent=1)
+        )
     return 1 if any(row.is_missed for row in rows) else 0
 
 

@@ -121,7 +121,7 @@ TEST(Engine, OneUploadPassesSixtyFourStalledTransfersWithOneWorker) {
   const Stream stream(gpu.device());
   Stall stall(stream);
   std::vector<Transfer<Tensor>> stalled;
-  for (int i = 0; i < 64; ++i) stalled.push_back(to_host_async(there, {.stream = stream}));
+  while (stalled.size() < 64) stalled.push_back(to_host_async(there, {.stream = stream}));
 
   const auto upload = to_device_async(Tensor::borrow(bytes), gpu.device());
   EXPECT_TRUE(eventually([&] { return upload.done(); }));

@@ -212,7 +212,7 @@ TEST_P(Concurrency, ManyThreadsMixSizesDirectionsAndCancellations) {
     }
   };
   std::vector<std::jthread> threads;
-  for (std::size_t seed = 0; seed < 12; ++seed) threads.emplace_back(work, seed);
+  while (threads.size() < 12) threads.emplace_back(work, threads.size());
   threads.clear();
   EXPECT_EQ(wrong, 0);
   EXPECT_TRUE(eventually([&] { return shared.memory_stats().in_use <= in_use; }));
