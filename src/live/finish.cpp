@@ -155,6 +155,7 @@ LiveState::Failure LiveState::end_run() noexcept {
     try {
       memory_->write_device_block(GF_NOT_SERVED, 0);
       memory_->opened().pool.settle();
+      HostBlock::release_dropped();
     } catch (...) {
       record_error(std::current_exception());
     }
