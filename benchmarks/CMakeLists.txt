@@ -6,5 +6,7 @@ endif()
 
 add_executable(gpuferry_benchmarks main.cpp channels.cpp harness.cpp large.cpp small.cpp)
 target_link_libraries(gpuferry_benchmarks PRIVATE gpuferry::gpuferry fmt::fmt CUDA::cudart_static)
+include(${PROJECT_SOURCE_DIR}/cmake/cuda_source.cmake)
+gpuferry_cuda_source(gpuferry_benchmarks calls.cu)
 set_target_properties(gpuferry_benchmarks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 gpuferry_warnings(gpuferry_benchmarks)

@@ -13,3 +13,11 @@ gpuferry_warnings(gpuferry_example_similarity_join)
 
 add_test(NAME example_similarity_join COMMAND gpuferry_example_similarity_join)
 set_tests_properties(example_similarity_join PROPERTIES TIMEOUT 120)
+
+add_executable(gpuferry_example_missing_keys missing_keys.cpp)
+target_link_libraries(gpuferry_example_missing_keys PRIVATE gpuferry::gpuferry)
+set_target_properties(gpuferry_example_missing_keys PROPERTIES OUTPUT_NAME missing_keys)
+gpuferry_warnings(gpuferry_example_missing_keys)
+
+add_test(NAME example_missing_keys COMMAND gpuferry_example_missing_keys)
+set_tests_properties(example_missing_keys PROPERTIES TIMEOUT 120)

@@ -32,6 +32,8 @@ under_tsan() {
     sanitized build-tsan thread -DGPUFERRY_{CUDA,OPENCL,ARROW_IO,CLI}=OFF
 }
 
+protocols_under_tsan() { compile build gpuferry_protocol_tests && timeout 300 build/gpuferry_protocol_tests --gtest_brief=1; }
+
 under_oclgrind() {
   # We load OpenCL at run time, so Oclgrind must come in as the only driver and not by preloading.
   local folder=$root/build/oclgrind driver
@@ -60,6 +62,7 @@ command_test() {
 
   export GPUFERRY_FORCE_STAGING=1
   step "C++ tests" run_ctest build
+  step "Kernel protocols under TSan" protocols_under_tsan
   step "Python and command-line tests" "$python" -m pytest -q -rfEs python/tests tests/cli tests/examples
   if $full; then
     step "C++ tests under ASan and UBSan" under_asan

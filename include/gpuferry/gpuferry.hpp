@@ -10,6 +10,7 @@
 #include "gpuferry/dtype.hpp"
 #include "gpuferry/error.hpp"
 #include "gpuferry/feed.hpp"
+#include "gpuferry/host_function.hpp"
 #include "gpuferry/kernel.hpp"
 #include "gpuferry/live.hpp"
 #include "gpuferry/memory_kind.hpp"

@@ -5,7 +5,7 @@ Importing the package starts no thread, loads no driver and imports no array lib
 """
 
 # The extension looks these modules up by name. Loading them now keeps imports out of calls, and shows them to freezers.
-from . import _containers, _exports, _frameworks, _imports, _records, _streams  # noqa: F401
+from . import _calls, _containers, _exports, _frameworks, _imports, _records, _streams  # noqa: F401
 from ._core import (
     Appender,
     BackendStatus,
@@ -13,8 +13,10 @@ from ._core import (
     Device,
     Event,
     Hop,
+    HostFunction,
     Kernel,
     KernelHandle,
+    LiveObject,
     MemoryStats,
     Receipt,
     Schema,
@@ -27,6 +29,7 @@ from ._core import (
     default_stream,
     devices,
     empty,
+    finish,
     records_to_table,
     to_device,
     to_device_async,
@@ -63,11 +66,13 @@ __all__ = [
     "Event",
     "ExportError",
     "Hop",
+    "HostFunction",
     "InvalidArgumentError",
     "InvalidDataError",
     "IoError",
     "Kernel",
     "KernelHandle",
+    "LiveObject",
     "MemoryStats",
     "NoSuchColumnError",
     "OutOfMemoryError",
@@ -84,6 +89,7 @@ __all__ = [
     "default_stream",
     "devices",
     "empty",
+    "finish",
     "get_include",
     "records_to_table",
     "to_device",

@@ -22,6 +22,32 @@ _Memory: TypeAlias = Literal["device", "pinned"]
 _Out = TypeVar("_Out")
 _Result_co = TypeVar("_Result_co", covariant=True)
 
+class LiveObject:
+    @property
+    def device(self) -> Device: ...
+    @property
+    def is_live(self) -> bool: ...
+    def abort(self) -> None: ...
+    def _kernel_handle(self) -> KernelHandle: ...
+
+class HostFunction(LiveObject):
+    def __init__(
+        self,
+        function: Callable[..., object],
+        arguments: object,
+        result: object = None,
+        device: _DeviceLike | None = None,
+        *,
+        batch: bool = False,
+        threads: int = 1,
+        timeout: float | None = 60.0,
+        heartbeat_timeout: float | None = 10.0,
+        reserve: int = 0,
+    ) -> None: ...
+    def caller(self) -> Any: ...
+
+def finish(stream: _StreamLike | None, *objects: LiveObject, timeout: float | None = None) -> None: ...
+
 class KernelHandle:
     @property
     def device(self) -> Device: ...

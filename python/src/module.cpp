@@ -2,6 +2,7 @@
 #include "capsules.hpp"
 #include "gpuferry/version.hpp"
 #include "kernels.hpp"
+#include "live.hpp"
 
 NB_MODULE(_core, module) {
   using namespace gpuferry::python;
@@ -18,6 +19,7 @@ NB_MODULE(_core, module) {
   bind_transfer(module);
   bind_kernel(module);
   bind_appender(module);
+  bind_live(module);
   bind_capsules(module);
   module.attr("__name__") = name;
 }

@@ -8,6 +8,7 @@
 #include "core/deadline.hpp"
 #include "core/detached.hpp"
 #include "core/fail.hpp"
+#include "core/handler.hpp"
 #include "kernel/arguments.hpp"
 #include "kernel/disk_cache.hpp"
 #include "kernel/headers.hpp"
@@ -94,6 +95,7 @@ Compiled load_kernel(KernelState& state, const Source& source, bool may_cache) {
 
 void launch(const KernelState& state, const Launch& how, std::span<const KernelArgument> arguments) {
   state.device.state().open();  // It throws in a forked child.
+  refuse_in_handler("launch a kernel");
   const Stream& stream = how.stream ? *how.stream : state.stream;
   if (stream.device() != state.device) fail(ErrorCode::InvalidArgument, "the stream is of {}", stream.device().name());
   const Geometry geometry = geometry_of(how, state.limits);
@@ -128,6 +130,7 @@ void launch(const KernelState& state, const Launch& how, std::span<const KernelA
 Kernel::Kernel(const Device& device, std::string_view source, std::string_view name, const KernelOptions& options) {
   Stream stream = default_stream(device);
   detail::in_operation("Kernel", device.name(), [&] {
+    detail::refuse_in_handler("load a kernel");
     const detail::Source whole{source, name, options.file_name, options.flags, detail::device_headers()};
     detail::check_source(whole);
     auto state = std::make_shared<detail::KernelState>(detail::KernelState{device, std::string(name), stream});

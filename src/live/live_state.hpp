@@ -62,7 +62,8 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   void record_error(std::exception_ptr error) noexcept;
   /// The same, and ends the kernels' waits with `status`. `serve` is no longer called.
   void abort(std::exception_ptr error, gf_status status = GF_ABORTED) noexcept;
-  [[nodiscard]] bool is_aborted() const noexcept { return verdict_.load(std::memory_order_acquire) != GF_OK; }
+  [[nodiscard]] gf_status verdict() const noexcept { return verdict_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool is_aborted() const noexcept { return verdict() != GF_OK; }
 
   /// Tells the timeout that the host is at work. Implied when `serve` returns true, and cheap enough for each item.
   void note_progress() noexcept {
