@@ -71,6 +71,7 @@ void few_sizes(const gpuferry::Device& gpu);
 void columns(const gpuferry::Device& gpu);
 void calls(const gpuferry::Device& gpu);
 void call_soak(const gpuferry::Device& gpu);
+void kernels(const gpuferry::Device& gpu);
 void channels(const gpuferry::Device& gpu);
 void channel_soak(const gpuferry::Device& gpu);
 void similarity_join(const gpuferry::Device& gpu);

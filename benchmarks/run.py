@@ -18,7 +18,7 @@ import gpuferry as gf
 
 HERE = Path(__file__).resolve().parent
 NATIVE = ["large", "sizes", "columns", "pinning", "cores"]
-NATIVE += ["calls", "call-soak", "channels", "channel-soak", "join"]
+NATIVE += ["kernels", "calls", "call-soak", "channels", "channel-soak", "join"]
 WITH_TORCH = ["first", "strided", "arrays", "lineitem", "footprint"]
 
 

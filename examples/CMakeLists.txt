@@ -21,3 +21,11 @@ gpuferry_warnings(gpuferry_example_missing_keys)
 
 add_test(NAME example_missing_keys COMMAND gpuferry_example_missing_keys)
 set_tests_properties(example_missing_keys PROPERTIES TIMEOUT 120)
+
+add_executable(gpuferry_example_kernels kernels.cpp)
+target_link_libraries(gpuferry_example_kernels PRIVATE gpuferry::gpuferry)
+set_target_properties(gpuferry_example_kernels PROPERTIES OUTPUT_NAME kernels)
+gpuferry_warnings(gpuferry_example_kernels)
+
+add_test(NAME example_kernels COMMAND gpuferry_example_kernels)
+set_tests_properties(example_kernels PROPERTIES TIMEOUT 120 SKIP_RETURN_CODE 77)

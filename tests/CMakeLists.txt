@@ -12,7 +12,9 @@ set_target_properties(gpuferry_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJE
 gpuferry_warnings(gpuferry_tests)
 
 add_test(NAME gpuferry_tests COMMAND gpuferry_tests --gtest_brief=1)
-set_tests_properties(gpuferry_tests PROPERTIES ENVIRONMENT GPUFERRY_FORCE_STAGING=1 TIMEOUT 900)
+# PoCL would compile each kernel again for each block size.
+set_tests_properties(gpuferry_tests PROPERTIES TIMEOUT 900 ENVIRONMENT
+  "GPUFERRY_FORCE_STAGING=1;POCL_WORK_GROUP_SPECIALIZATION=0;GPUFERRY_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/kernel-cache")
 
 if(NOT GPUFERRY_SANITIZE)
   add_subdirectory(protocol)

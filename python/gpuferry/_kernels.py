@@ -1,6 +1,7 @@
 """The Python side of `Kernel`: its arguments, and where its compiler and headers are."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,3 +40,14 @@ def handle_struct(raw: bytes) -> Any:
 
     layout = numpy.dtype([("shared", "u8"), ("device", "u8"), ("constants", "u8", 4)], align=True)
     return numpy.frombuffer(bytearray(raw), layout).reshape(())
+
+
+def forwarding(function: Callable[[Any], object], what: str) -> Callable[[Any], object]:
+    """A function that can be weakly referenced, which a bound method such as `list.append` cannot usefully be."""
+    if not callable(function):
+        raise InvalidArgumentError(f"{what} must be callable, not {function!r}")
+    return lambda value: function(value)
+
+
+def print_to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)

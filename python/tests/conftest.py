@@ -7,6 +7,8 @@ import gpuferry as gf
 
 # JAX would otherwise take most of the GPU's memory when it starts.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# PoCL would compile each kernel again for each block size.
+os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)

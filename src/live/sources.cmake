@@ -10,4 +10,6 @@ target_sources(gpuferry_objects PRIVATE
   live/live.cpp
   live/live_memory.cpp
   live/live_state.cpp
+  live/log.cpp
+  live/progress.cpp
 )
