@@ -183,7 +183,7 @@ void LiveState::stop() noexcept {
 void LiveState::close() noexcept {
   abort(nullptr);
   mark_own_launches();
-  if (!is_handler_thread) give_a_moment(std::array{this});
+  if (!is_handler_thread && !is_left_) give_a_moment(std::array{this});
 
   std::unique_lock lock(mutex_);
   is_closed_ = true;
@@ -208,14 +208,10 @@ void LiveState::abort_all() noexcept {
   std::vector<LiveState*> states;
   for (const auto& state : owners) {
     state->abort(state->make_error(ErrorCode::Cancelled, "the process is exiting"));
-    states.push_back(state.get());
+    if (!state->is_left_.exchange(true)) states.push_back(state.get());
   }
   for (LiveState* state : states) state->mark_own_launches();
   give_a_moment(states);
-  for (LiveState* state : states) {
-    const std::scoped_lock lock(state->mutex_);
-    state->is_left_ = true;
-  }
 }
 
 }  // namespace gpuferry::detail

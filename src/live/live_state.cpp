@@ -134,6 +134,7 @@ void LiveState::begin_run() {
   const std::scoped_lock lock(mutex_);
   has_own_launches_ = false;
   is_abandoned_ = false;
+  is_left_ = false;
   verdict_ = GF_OK;
   phase_ = Phase::Serving;
   threads_serving_ = shape_.threads;

@@ -144,6 +144,8 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   std::atomic<Phase> phase_{Phase::Idle};
   std::atomic<gf_status> verdict_{GF_OK};
   std::atomic<bool> has_progressed_{false};
+  /// The process is exiting and the run has had its moment to end, so nothing waits for it again.
+  std::atomic<bool> is_left_{false};
 
   /// Held while a run begins or ends, which calls the driver. Taken before `mutex_`.
   std::mutex run_mutex_;
@@ -157,8 +159,6 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   bool has_own_launches_ = false;
   /// `finish` has reported the run's error, but a kernel or a handler would not end.
   bool is_abandoned_ = false;
-  /// The process is exiting, so nothing may wait for a handler any more.
-  bool is_left_ = false;
   Failure failure_;
   std::vector<Event> kernels_;
 

@@ -24,8 +24,8 @@
 // Returns without waiting for the handler, and drops its result. It waits only for earlier calls on the same port.
 #define gf_post(caller, arguments) gf_post_sized(caller, arguments, sizeof *(arguments))
 
-GF_FUNCTION gf_status gf_call_values(gf_handle handle, const void* arguments, gf_u32 argument_size, void* result,
-                                     gf_u32 result_size, gf_u32 flags) {
+GF_CALL_INLINE gf_status gf_call_values(gf_handle handle, const void* arguments, gf_u32 argument_size, void* result,
+                                        gf_u32 result_size, gf_u32 flags) {
   gf_status status = GF_OK;
   if (argument_size != handle.constants[GF_CALL_ARGUMENT_SIZE] ||
       (flags == 0 && result_size != handle.constants[GF_CALL_RESULT_SIZE])) {
@@ -47,12 +47,12 @@ GF_FUNCTION gf_status gf_call_values(gf_handle handle, const void* arguments, gf
 }
 
 // The same with the sizes given, as for a function without arguments or without a result, where a size is 0.
-GF_FUNCTION gf_status gf_call_sized(gf_caller caller, const void* arguments, gf_u32 argument_size, void* result,
-                                    gf_u32 result_size) {
+GF_CALL_INLINE gf_status gf_call_sized(gf_caller caller, const void* arguments, gf_u32 argument_size, void* result,
+                                       gf_u32 result_size) {
   return gf_call_values(caller.handle, arguments, argument_size, result, result_size, 0);
 }
 
-GF_FUNCTION gf_status gf_post_sized(gf_caller caller, const void* arguments, gf_u32 argument_size) {
+GF_CALL_INLINE gf_status gf_post_sized(gf_caller caller, const void* arguments, gf_u32 argument_size) {
   gf_u8 unused = 0;
   return gf_call_values(caller.handle, arguments, argument_size, &unused, 0, GF_CALL_POSTED);
 }

@@ -7,6 +7,15 @@
 
 // NOLINTBEGIN: this is also C.
 
+// With the sizes known and the loops unrolled, a reply's words are all read in one round trip.
+#if defined(GF_CUDA)
+#define GF_CALL_INLINE __device__ __forceinline__
+#define GF_CALL_UNROLL _Pragma("unroll")
+#else
+#define GF_CALL_INLINE GF_FUNCTION
+#define GF_CALL_UNROLL
+#endif
+
 // A port, as each of the lanes that call together sees it.
 typedef struct gf_port {
   GF_GLOBAL gf_u32* lock;
@@ -125,9 +134,12 @@ GF_FUNCTION void gf_port_give_back(const gf_port* port, gf_u32 flags) {
   }
 
 // One exchange of values, on a port that has been taken.
-GF_FUNCTION gf_status gf_port_exchange(gf_handle handle, const gf_port* port, const gf_u8* arguments,
-                                       gf_u32 argument_size, gf_u8* result, gf_u32 result_size, gf_u32 flags) {
-  for (gf_u32 word = 0; word == 0 || 4 * word < argument_size; ++word) {
+GF_CALL_INLINE gf_status gf_port_exchange(gf_handle handle, const gf_port* port, const gf_u8* arguments,
+                                          gf_u32 argument_size, gf_u8* result, gf_u32 result_size, gf_u32 flags) {
+  const gf_u32 argument_words = argument_size == 0 ? 1 : (argument_size + 3) / 4;
+  const gf_u32 result_words = result_size == 0 ? 1 : (result_size + 3) / 4;
+  GF_CALL_UNROLL
+  for (gf_u32 word = 0; word < argument_words; ++word) {
     gf_u32 data = 0;
     GF_CALL_PACK(data, arguments, argument_size, word)
     gf_port_write(port, word, data, flags);
@@ -140,7 +152,8 @@ GF_FUNCTION gf_status gf_port_exchange(gf_handle handle, const gf_port* port, co
     if (status != GF_OK) return status;
     gf_u32 stale = 0;
     gf_u32 tag = 0;
-    for (gf_u32 word = 0; word == 0 || 4 * word < result_size; ++word) {
+    GF_CALL_UNROLL
+    for (gf_u32 word = 0; word < result_words; ++word) {
       const gf_u64 reply = gf_port_read(port, word);
       tag = gf_port_tag(reply);
       stale |= tag ^ port->sequence;
