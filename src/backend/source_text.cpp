@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
 
 #include "core/fail.hpp"
 
@@ -171,6 +172,33 @@ std::string flatten_for_opencl(const Source& source) {
   std::vector<const Header*> open;
   write_out(with_bindings(source.text), source.file_name, source.headers, open, out);
   return out;
+}
+
+std::string with_original_lines(std::string_view log, std::string_view flattened) {
+  constexpr std::string_view kWhole = "<kernel>:";
+  const std::vector<std::string_view> lines = lines_of(flattened);
+  const auto take_number = [](std::string_view& text) {
+    std::size_t number = 0;
+    text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr - text.data());
+    return number;
+  };
+  std::string result;
+  for (std::size_t at = log.find(kWhole); at != kNowhere; at = log.find(kWhole)) {
+    result += log.substr(0, at);
+    log.remove_prefix(at + kWhole.size());
+    const std::size_t line = take_number(log);
+    std::size_t mark = std::min(line, lines.size());  // Counted from 1, as `line` is.
+    while (mark > 0 && !(lines[mark - 1].starts_with("#line ") && lines[mark - 1].ends_with('"'))) --mark;
+    if (mark == 0) {
+      result += fmt::format("<flags>:{}", line);
+      continue;
+    }
+    std::string_view rest = lines[mark - 1].substr(std::string_view("#line ").size());
+    const std::size_t first = take_number(rest);
+    rest = trimmed(rest);
+    result += fmt::format("{}:{}", rest.substr(1, rest.size() - 2), first + line - mark - 1);
+  }
+  return result += log;
 }
 
 std::vector<std::string> parameter_names(const Source& source) {

@@ -1,7 +1,9 @@
 // What needs no device: NVRTC, the disk cache, and record types.
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include "backend/source_text.hpp"
 #include "kernel/disk_cache.hpp"
@@ -141,6 +143,18 @@ TEST(CacheKey, ChangesWithEachInput) {
   EXPECT_EQ(keys.size(), 7U);
   EXPECT_TRUE(detail::reads_own_files(source_of("  # include \"mine.h\" // note")));
   EXPECT_FALSE(detail::reads_own_files(source_of("#include \"gpuferry/kernel/portable.h\"\n// #include \"mine.h\"")));
+}
+
+TEST(OpenClMessages, GetTheUsersLinesBackFromACompilerThatCountsTheWholeText) {
+  const std::string flat = detail::flatten_for_opencl(
+      source_of("first\n#include <gpuferry/kernel/live.h>\n#if 0\n#include <gpuferry/kernel/log.h>\n#endif\n\nlast"));
+  const auto lines = detail::lines_of(flat);
+  const auto place = [&](std::string_view text) {
+    return "<kernel>:" + std::to_string(std::ranges::find(lines, text) - lines.begin() + 1);
+  };
+  EXPECT_EQ(detail::with_original_lines(place("last") + ":3: error\nnote " + place("first") + ":1", flat),
+            "kernel:7:3: error\nnote kernel:1:1");
+  EXPECT_TRUE(detail::with_original_lines(place("} gf_handle;"), flat).starts_with("gpuferry/kernel/portable.h:"));
 }
 
 struct Sample {

@@ -63,7 +63,7 @@ class OpenClCompiler final : public Compiler {
     const std::string flags = flags_for(source);
     cl_int status = CL_SUCCESS;
     const OwnedProgram program = build(text, flags, status);
-    Compiled compiled{.symbol = std::string(source.entry), .log = log_of(program.get())};
+    Compiled compiled{.symbol = std::string(source.entry), .log = with_original_lines(log_of(program.get()), text)};
     if (status == CL_BUILD_PROGRAM_FAILURE) fail_to_compile(source, compiled.log);
     if (status == CL_INVALID_BUILD_OPTIONS) {
       fail(ErrorCode::InvalidArgument, "the compiler refuses the flags {}: {}", quoted(flags), compiled.log);

@@ -85,7 +85,10 @@ class OpenClKernel final : public DriverKernel {
     {
       const std::scoped_lock lock(mutex_);  // Arguments belong to the kernel object.
       next_ = 0;
-      for (std::size_t i = 0; i < arguments.size(); ++i) set(parameters_[i], arguments[i], geometry.shared_bytes);
+      for (std::size_t i = 0, position = 0; i < arguments.size(); ++i) {
+        if (parameters_[i].kind != Parameter::Kind::Local) ++position;
+        set(position, parameters_[i], arguments[i], geometry.shared_bytes);
+      }
       check(driver().launch(queue, kernel_.get(), axes, nullptr, items.data(), geometry.block.data(), 0, nullptr,
                             nullptr),
             "the launch");
@@ -94,11 +97,14 @@ class OpenClKernel final : public DriverKernel {
   }
 
  private:
-  void set(const Parameter& parameter, const DriverArgument& argument, std::size_t shared_bytes) {
+  void set(std::size_t position, const Parameter& parameter, const DriverArgument& argument, std::size_t shared_bytes) {
     const auto accept = [&](cl_int status) {
       if (status == CL_SUCCESS) return;
-      fail(ErrorCode::InvalidArgument, "the driver refuses the argument for {} (OpenCL error {})",
-           quoted(parameter.name), status);
+      // Some compilers do not tell the size of a struct, and then their driver checks it.
+      fail(ErrorCode::InvalidArgument, "argument {} ({}): {}", position, parameter.name,
+           status == CL_INVALID_ARG_SIZE && parameter.kind == Parameter::Kind::Value
+               ? fmt::format("it has {} bytes, and the kernel's {} has not", argument.bytes.size(), parameter.type)
+               : fmt::format("the driver refuses it with OpenCL error {}", status));
     };
     const auto put = [&](std::size_t size, const void* value) {
       accept(driver().set_argument(kernel_.get(), next_++, size, value));
