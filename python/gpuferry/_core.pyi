@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, Literal, Protocol, SupportsIndex, TypeAlias, TypeVar, final, overload
+from typing import Any, Generic, Literal, Protocol, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
 
 from numpy.typing import NDArray
 
@@ -99,6 +99,32 @@ class Appender:
     def clear(self, capacity: SupportsIndex | None = None) -> None: ...
     def writer(self, stream: _StreamLike | None = None) -> NDArray[Any]: ...
     def _kernel_handle(self) -> KernelHandle: ...
+
+class Progress(LiveObject):
+    def __init__(
+        self,
+        total: SupportsIndex | None = None,
+        device: _DeviceLike | None = None,
+        *,
+        bar: str | None = None,
+        on_change: Callable[[int], object] | None = None,
+    ) -> None: ...
+    @property
+    def count(self) -> int: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: object, value: object, traceback: object) -> None: ...
+    def counter(self) -> NDArray[Any]: ...
+
+class Log(LiveObject):
+    def __init__(
+        self,
+        sink: Callable[[str], object] | None = None,
+        device: _DeviceLike | None = None,
+        *,
+        capacity: SupportsIndex = 1048576,
+        timeout: float | None = 60.0,
+    ) -> None: ...
+    def writer(self) -> NDArray[Any]: ...
 
 def default_stream(device: _DeviceLike | None = None) -> Stream: ...
 def records_to_table(records: NDArray[Any]) -> Table: ...
