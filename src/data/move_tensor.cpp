@@ -5,10 +5,12 @@
 #include "backend/gather_arguments.hpp"
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "core/process.hpp"
 #include "data/table/move_table.hpp"
 #include "data/tensor_state.hpp"
 #include "gpuferry/transfer.hpp"
 #include "memory/device_state.hpp"
+#include "transfer/tiny_upload.hpp"
 
 namespace gpuferry::detail {
 namespace {
@@ -130,6 +132,24 @@ class Packer {
 };
 
 }  // namespace
+
+std::optional<Tensor> upload_if_tiny(const Tensor& source, const Device& device, const TransferOptions& options) {
+  const TensorState& state = source.state();
+  const std::size_t size = source.nbytes();
+  if (size == 0 || size > TinyUpload::kLargest || !source.device().is_cpu() || device.is_cpu() ||
+      !source.contiguous() || state.byte_swapped || options.stream || options.timeout || options.max_copies ||
+      state.storage->ready()) {
+    return std::nullopt;
+  }
+  const auto start = Clock::now();
+  const RunningCall running;
+  const StoragePtr storage = Storage::allocate(device, size);
+  TinyUpload upload(device.state().open(), {state.address, storage->address(), size}, start);
+  if (!upload.has_started()) return std::nullopt;
+  Tensor result = make_tensor(storage, storage->address(), source.dtype(), source.shape(), upload.make_ticket());
+  upload.finish();
+  return result;
+}
 
 Tensor move_tensor(const Tensor& source, Shipment& shipment) {
   if (shipment.may_alias(*source.state().storage)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "gpuferry/data.hpp"
@@ -7,7 +8,11 @@
 
 namespace gpuferry::detail {
 
-// Each lays data out at the shipment's destination and adds its pieces. Results are valid once the shipment has run.
+/// The whole of a blocking `to_device`, if it is a tiny plain upload; else nothing.
+std::optional<Tensor> upload_if_tiny(const Tensor& source, const Device& device, const TransferOptions& options);
+
+// Each of these lays data out at the shipment's destination and adds its pieces. Results are valid once the shipment
+// has run.
 
 Tensor move_tensor(const Tensor& source, Shipment& shipment);
 Tensor move_tensor_into(const Tensor& source, const Tensor& out, Shipment& shipment);

@@ -41,6 +41,9 @@ auto in_transfer(Kind kind, const Source& source, const Device& destination, con
 template <class Source>
 auto run(Kind kind, const Source& source, const Device& destination, const TransferOptions& options) {
   return in_transfer(kind, source, destination, [&] {
+    if constexpr (std::is_same_v<Source, Tensor>) {
+      if (auto result = detail::upload_if_tiny(source, destination, options)) return std::move(*result);
+    }
     const std::unique_ptr<Shipment, Detach> shipment(new Shipment(kind, destination, options));
     auto result = describe(source, *shipment);
     shipment->run();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/tune.hpp"
 #include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
@@ -11,7 +10,7 @@ namespace gpuferry::detail {
 std::size_t Ring::slot_size_for(const PinnedBudget& budget, Direction direction) noexcept {
   // A DMA costs 3 us to start: 2% of a PCIe 5 link at 8 MiB. Uploads gain more than that from a ring of half the size,
   // which stays in the last-level cache.
-  const std::size_t best = direction == Direction::Up ? tune("UPSLOT", 4 * kMiB) : 8 * kMiB;
+  const std::size_t best = direction == Direction::Up ? 4 * kMiB : 8 * kMiB;
   const std::size_t fitting = std::bit_floor(budget.ring_share() / (2 * kSlots));
   // Slots that cannot be pinned need not be small.
   return fitting < 64 * kKiB ? kMiB : std::min(fitting, best);

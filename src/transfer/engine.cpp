@@ -22,6 +22,8 @@ void connect(Leg& leg, const Device& source, const Device& target) {
   leg.workers = (target.is_cpu() ? source : target).state().open().host.workers;
 }
 
+bool may_upload_by_short_path(const OpenDevice& device) noexcept { return device.stalled_jobs == 0; }
+
 void plan_leg(Leg& leg, Pieces pieces, const LegFacts& facts) {
   OpenDevice* const device = leg.target != nullptr ? leg.target : leg.source;
   const Situation situation{
@@ -30,8 +32,7 @@ void plan_leg(Leg& leg, Pieces pieces, const LegFacts& facts) {
       .is_one_device = leg.source == leg.target,
       .target_is_new = facts.target_is_new,
       .target_is_untouched = facts.target_is_untouched,
-      // Streams that stall our transfers might hold up the short path too, and it cannot be ended.
-      .may_block = facts.may_block && (leg.target == nullptr || leg.target->stalled_jobs == 0),
+      .may_block = facts.may_block && (leg.target == nullptr || may_upload_by_short_path(*leg.target)),
       .wants_one_copy = facts.wants_one_copy,
       .threads = leg.workers->threads(),
       .pinning = [device](const std::byte* data, std::size_t size) { return device->context->pinning(data, size); },

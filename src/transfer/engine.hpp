@@ -19,6 +19,9 @@ struct LegFacts {
 /// Sets a leg's ends. `cpu` is host memory.
 void connect(Leg& leg, const Device& source, const Device& target);
 
+/// False while the user's streams are known to be stalled: they might hold the short path up, and it cannot be ended.
+bool may_upload_by_short_path(const OpenDevice& device) noexcept;
+
 /// Plans a connected leg, and opens the rings that its route needs.
 void plan_leg(Leg& leg, Pieces pieces, const LegFacts& facts);
 

@@ -78,7 +78,8 @@ void add_direct(Route& route, const Piece& piece, Way way, const Situation& situ
       entries().first = commands.size();
     }
     const std::size_t size = std::min(step, piece.size - at);
-    commands.push_back({piece.source, piece.target + at, size, piece.source_layout, at});
+    commands.push_back(
+        {piece.source + (piece.source_layout != nullptr ? 0 : at), piece.target + at, size, piece.source_layout, at});
     ++entries().count;
     route.chunks.back().bytes += size;
   }

@@ -10,4 +10,5 @@ target_sources(gpuferry_objects PRIVATE
   transfer/staging_plan.cpp
   transfer/tally.cpp
   transfer/ticket.cpp
+  transfer/tiny_upload.cpp
 )

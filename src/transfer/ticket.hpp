@@ -20,6 +20,7 @@ class Ticket {
 
  private:
   friend class Shipment;
+  friend class TinyUpload;
 
   void complete();
 

@@ -68,6 +68,20 @@ TEST(Planner, SendsPinnedMemoryByOneCommandWhateverItsSize) {
   EXPECT_FALSE(route.is_short);
 }
 
+TEST(Planner, CutsALongDriverCopyAtBothEndsAlike) {
+  Situation one_thread = between(kGpu, {});
+  one_thread.threads = 1;
+  const Route route = plan({{at(1, 5), at(2, 9), kGiB + 1}}, one_thread);
+  EXPECT_GT(route.fetches.size(), 1U);
+  std::size_t done = 0;
+  for (const Command& fetch : route.fetches) {
+    EXPECT_EQ(fetch.source, at(1, 5 + done));
+    EXPECT_EQ(fetch.target, at(2, 9 + done));
+    done += fetch.size;
+  }
+  EXPECT_EQ(done, kGiB + 1);
+}
+
 TEST(Planner, PacksManySmallPiecesIntoFewCommands) {
   Pieces pieces;
   for (std::size_t index = 0; index < 10000; ++index) pieces.push_back({at(9 + index), at(1, index * 4096), 4000});

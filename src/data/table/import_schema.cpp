@@ -24,13 +24,13 @@ std::string_view measure_metadata(Place place, const char* encoded) {
 void check_children(Place place) {
   const Field& field = place.field();
   if (field.layout == Layout::RunEnd) {
-    const Field& ends = place.child(0).field();
+    const Field ends = place.child(0).field();
     const std::string_view format = place.schema->view(ends.format);
     if (ends.layout != Layout::Fixed || (format != "s" && format != "i" && format != "l")) {
       place.reject("run ends must be int16, int32 or int64, not {}", type_name(place.child(0)));
     }
   } else if (field.layout == Layout::List && place.schema->view(field.format) == "+m") {
-    const Field& entries = place.child(0).field();
+    const Field entries = place.child(0).field();
     if (entries.layout != Layout::Struct || entries.num_children != 2) {
       place.reject("a map's entries must be a struct of two fields, not {}", type_name(place.child(0)));
     }

@@ -150,7 +150,7 @@ bool keeps_all_data(const Referrers& rows) {
   if (rows.first == nullptr) return false;
 
   constexpr std::int64_t kSamples = 256;
-  constexpr std::int64_t kNeighbours = 8;
+  constexpr std::int64_t kNeighbours = 32;
   const std::int64_t step = rows.length / (kSamples / kNeighbours);
   const auto row_of = [&](std::int64_t sample) { return sample / kNeighbours * step + sample % kNeighbours; };
   for (std::int64_t sample = 0; sample < kSamples; sample += 4) {
