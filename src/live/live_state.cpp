@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const LiveOptions& checked(const LiveOptions& options) {
+LiveOptions checked(const LiveOptions& options) {
   refuse_in_handler("make a live object");
   if (options.timeout && !(*options.timeout > 0s)) {
     fail(ErrorCode::InvalidArgument, "the timeout must be more than zero seconds, not {}", options.timeout->count());

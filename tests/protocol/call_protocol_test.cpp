@@ -5,8 +5,10 @@
 #include <random>
 #include <thread>
 
-#include "gpuferry/kernel/call.h"
 #include "live/call_server.hpp"
+#include "warp.hpp"
+// It must follow warp.hpp.
+#include "gpuferry/kernel/call.h"
 
 namespace gpuferry::test {
 namespace {
@@ -38,7 +40,7 @@ struct Handler final : detail::CallHandler {
     return GF_OK;
   }
 
-  std::array<gf_u64, 8> next{};  // Not atomic: each caller is served by one thread.
+  std::array<gf_u64, 64> next{};  // Not atomic: each caller is served by one thread.
   std::atomic<int> out_of_order{0};
   std::atomic<std::size_t> bytes{0};
 };
@@ -80,6 +82,7 @@ class Rig {
 template <class Body>
 void on_threads(gf_u64 count, const Body& body) {
   std::vector<std::jthread> threads;
+  threads.reserve(count);
   for (gf_u64 thread = 0; thread < count; ++thread) threads.emplace_back(body, thread);
 }
 
@@ -131,6 +134,36 @@ TEST(CallProtocol, StringsOfEveryLengthArriveWhole) {
     }
   });
   EXPECT_EQ(rig.handler.bytes, sent);
+}
+
+TEST(CallProtocol, WarpsOfDifferentWidthsShareAPort) {
+  for (const bool is_batched : {false, true}) {
+    Rig values({sizeof(Wide), sizeof(Wide), 1, 32}, 1, is_batched);
+    const Rig strings({GF_CALL_STRINGS, GF_CALL_STRINGS, 1, 32}, 1);
+    std::array<Warp, 3> warps{{{0, 32}, {1, 3}, {2, 1}}};
+    on_threads(36, [&](gf_u64 thread) {
+      warps.at(thread < 32 ? 0 : 1 + thread / 35).join(static_cast<gf_u32>(thread % 35 % 32));
+      for (gf_u64 i = 0; i < (thread < 32 ? 4U : 16U); i += 2) {
+        const Wide posted{thread, i};
+        const Wide argument{thread, i + 1};
+        Wide result{};
+        EXPECT_EQ(gf_post(values.caller, &posted), GF_OK);
+        EXPECT_EQ(gf_call(values.caller, &argument, &result), GF_OK);
+        EXPECT_EQ(result.second, ~thread);
+
+        // The first lane's string is sometimes the first to end.
+        const std::size_t size = thread == 5 ? 13 : 14 * ((thread + i * 5) % 11) * (thread < 32 ? 1 : 9);
+        const std::string request(size, static_cast<char>('A' + thread));
+        std::string reply(2 * size, '#');
+        gf_u64 got = 0;
+        EXPECT_EQ(gf_post_bytes(strings.caller, request.data(), size), GF_OK);
+        EXPECT_EQ(gf_call_bytes(strings.caller, request.data(), size, reply.data(), reply.size(), &got),
+                  size == 13 ? GF_FAILED : GF_OK);
+        EXPECT_EQ(reply.substr(0, got), size == 13 ? "" : request + request);
+      }
+    });
+    EXPECT_EQ(values.handler.out_of_order, 0);
+  }
 }
 
 TEST(CallProtocol, NoWordLastsUntilItsSequenceNumberComesBack) {

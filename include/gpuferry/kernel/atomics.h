@@ -122,6 +122,21 @@ GF_FUNCTION void gf_pause(gf_u32 nanoseconds) {
   (void)nanoseconds;
 }
 
+// This warp's place in the launch, along all axes.
+GF_FUNCTION gf_u32 gf_warp_id(void) {
+#if defined(GF_CUDA)
+  const gf_u32 block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+  const gf_u32 thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  return block * ((blockDim.x * blockDim.y * blockDim.z + 31) / 32) + thread / 32;
+#elif defined(GF_OPENCL)
+  return (gf_u32)((get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0));
+#else
+  static gf_u32 threads = 0;
+  static thread_local const gf_u32 id = gf_fetch_add32(&threads, 1);
+  return id;
+#endif
+}
+
 // A `mask` is a set of lanes of this warp. Each of them must make the same calls below with it, in the same order.
 #if defined(GF_CUDA)
 #define GF_WARP_LANES 32

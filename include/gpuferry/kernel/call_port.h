@@ -28,20 +28,6 @@ typedef struct gf_port {
   gf_u32 is_crowded;
 } gf_port;
 
-GF_FUNCTION gf_u32 gf_warp_id(void) {
-#if defined(GF_CUDA)
-  const gf_u32 block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-  const gf_u32 thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-  return block * ((blockDim.x * blockDim.y * blockDim.z + 31) / 32) + thread / 32;
-#elif defined(GF_OPENCL)
-  return (gf_u32)((get_global_id(2) * get_global_size(1) + get_global_id(1)) * get_global_size(0) + get_global_id(0));
-#else
-  static gf_u32 threads = 0;
-  static thread_local const gf_u32 id = gf_fetch_add32(&threads, 1);
-  return id;
-#endif
-}
-
 // A warp always uses the same port, which keeps each thread's calls in order.
 GF_FUNCTION gf_port gf_port_find(gf_handle handle, gf_u32 flags) {
   const gf_u32 index = gf_warp_id() % (gf_u32)handle.constants[GF_CALL_PORTS];
