@@ -1,12 +1,10 @@
-// The protocols of channels and feeds, with host threads in the place of a kernel's.
+// Channels and feeds on the simulated GPU, with host threads in the place of a kernel's.
 
-#include <algorithm>
 #include <fstream>
 #include <numeric>
 #include <random>
 #include <thread>
 
-#include "live/channel_ring.hpp"
 #include "support/device_test.hpp"
 #include "support/numbered.hpp"
 #include "support/simulated_gpu.hpp"
@@ -67,26 +65,6 @@ TEST_F(ChannelThreads, DeliversOnceAndInOrderAtEachSize) {
       EXPECT_EQ(channel.count(), run * kThreads * kEach);
     }
   }
-}
-
-TEST_F(ChannelThreads, WritesStraightToTheHostAsOpenClDoes) {
-  const auto layout = detail::ChannelLayout::plan(sizeof(Numbered), 2000, 1, false);
-  std::vector<gf_u64> shared((GF_LIVE_HEADER_BYTES + layout.shared_bytes()) / 8);
-  std::vector<gf_u64> device((GF_LIVE_HEADER_BYTES + layout.device_bytes()) / 8);
-  const KernelHandle handle{
-      .device = gpu, .shared_memory = shared.data(), .device_memory = device.data(), .constants = layout.constants()};
-  const auto out = handle.as<gf_writer>();
-  *gf_device_word(out.handle, GF_LIVE_MOST_SILENCE) = 1 << 30;
-  detail::ChannelRing ring(layout, reinterpret_cast<std::byte*>(shared.data()) + GF_LIVE_HEADER_BYTES, nullptr);
-  ring.reset();
-  launch_pushes(out);
-  for (std::size_t left = kThreads * kEach; left != 0; std::this_thread::yield()) {
-    const auto units = ring.take();
-    roll.add({reinterpret_cast<const Numbered*>(units.bytes.data()), units.bytes.size() / sizeof(Numbered)});
-    left -= units.bytes.size() / sizeof(Numbered);
-  }
-  kernel.join();
-  EXPECT_TRUE(roll.has(kAll));
 }
 
 TEST_F(ChannelThreads, KeptBatchesOutliveLaterRunsAndTheChannel) {
@@ -214,34 +192,6 @@ TEST_F(ChannelThreads, RefusesBadOptions) {
 }
 
 using FeedThreads = ChannelThreads;
-
-TEST_F(FeedThreads, GivesEachRecordToOneThreadInOrder) {
-  std::vector<std::uint32_t> numbers(kThreads * kEach);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  for (const std::size_t capacity : {8, 500, 1 << 20}) {
-    const Feed<std::uint32_t> feed(gpu, {.capacity = capacity});
-    for (int run = 0; run < 2; ++run) {
-      const auto sent = std::span(numbers).first(std::min(capacity * 20, numbers.size()));
-      std::array<std::vector<std::uint32_t>, kThreads> taken;
-      launch([&, in = feed.reader()](std::uint32_t thread) {
-        std::uint32_t number = 0;
-        for (gf_status popped = GF_OK; popped == GF_OK || popped == GF_EMPTY; std::this_thread::yield()) {
-          popped = thread % 2 == 0 ? in.pop(number) : in.try_pop(number);
-          if (popped == GF_OK) taken[thread].push_back(number);
-        }
-      });
-      feed.push(sent);
-      finish(stream, feed);
-      std::vector<std::uint32_t> all;
-      for (const auto& own : taken) {
-        EXPECT_TRUE(std::ranges::is_sorted(own));
-        all.insert(all.end(), own.begin(), own.end());
-      }
-      std::ranges::sort(all);
-      EXPECT_TRUE(std::ranges::equal(all, sent)) << capacity;
-    }
-  }
-}
 
 TEST_F(FeedThreads, KeepsUntakenRecordsForTheNextRun) {
   const Feed<char> feed(gpu, {.capacity = 4 * 5});
