@@ -8,6 +8,7 @@ find_package(nanobind 3.1 CONFIG REQUIRED)
 nanobind_add_module(gpuferry_python NB_DOMAIN gpuferry NB_SUPPRESS_WARNINGS NOMINSIZE
   src/arguments.cpp
   src/bind_appender.cpp
+  src/bind_channel.cpp
   src/bind_device.cpp
   src/bind_kernel.cpp
   src/bind_live.cpp

@@ -5,13 +5,15 @@ Importing the package starts no thread, loads no driver and imports no array lib
 """
 
 # The extension looks these modules up by name. Loading them now keeps imports out of calls, and shows them to freezers.
-from . import _calls, _containers, _exports, _frameworks, _imports, _records, _streams  # noqa: F401
+from . import _calls, _channels, _containers, _exports, _frameworks, _imports, _records, _streams  # noqa: F401
 from ._core import (
     Appender,
     BackendStatus,
+    Channel,
     Column,
     Device,
     Event,
+    Feed,
     Hop,
     HostFunction,
     Kernel,
@@ -59,6 +61,7 @@ __all__ = [
     "Appender",
     "BackendStatus",
     "CancelledError",
+    "Channel",
     "Column",
     "DType",
     "Device",
@@ -67,6 +70,7 @@ __all__ = [
     "Error",
     "Event",
     "ExportError",
+    "Feed",
     "Hop",
     "HostFunction",
     "InvalidArgumentError",

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ._errors import InvalidArgumentError, UnsupportedError
-from ._records import record_dtype
+from ._records import native_dtype
 
 Adapter = Callable[[Any], bytes]
 
@@ -23,9 +23,9 @@ def adapt(function: Any, arguments: Any, result: Any, batch: bool) -> tuple[Adap
     import numpy
 
     members = arguments if isinstance(arguments, tuple) else (arguments,)
-    packed = numpy.dtype([(f"f{i}", _native(member)) for i, member in enumerate(members)], align=True)
+    packed = numpy.dtype([(f"f{i}", native_dtype(member)) for i, member in enumerate(members)], align=True)
     names = packed.names or ()
-    returned = None if result is None else _native(result)
+    returned = None if result is None else native_dtype(result)
     if batch and not names:
         raise InvalidArgumentError("a batch handler needs at least one argument")
 
@@ -39,13 +39,6 @@ def adapt(function: Any, arguments: Any, result: Any, batch: bool) -> tuple[Adap
         return _results(function(*(calls[name] for name in names)), returned, calls.shape)
 
     return answer_all if batch else answer_one, packed.itemsize, 0 if returned is None else returned.itemsize
-
-
-def _native(dtype: Any) -> Any:
-    described = record_dtype(dtype)
-    if not described.base.isnative:
-        raise UnsupportedError(f"a kernel cannot use {described}, whose bytes are swapped")
-    return described
 
 
 def _string(reply: Any, result: Any) -> bytes:

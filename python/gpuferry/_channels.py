@@ -1,17 +1,10 @@
 """The Python side of `Channel` and `Feed`: batches as NumPy arrays, and arrays as records."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from ._errors import InvalidArgumentError, UnsupportedError
-from ._records import record_dtype
-
-
-def native_dtype(dtype: Any) -> Any:
-    described = record_dtype(dtype)
-    if not described.base.isnative:
-        raise UnsupportedError(f"a kernel cannot use {described}, whose bytes are swapped")
-    return described
+from ._errors import Error, InvalidArgumentError
 
 
 def as_batch(raw: Any, dtype: Any) -> Any:
@@ -33,7 +26,13 @@ def batches(channel: Any, stream: Any, timeout: float | None) -> Iterator[Any]:
     from ._core import finish
 
     def until(end: Any) -> Iterator[Any]:
-        yield from _rest(channel, end, timeout)
+        try:
+            yield from _rest(channel, end, timeout)
+        except KeyboardInterrupt:
+            channel.abort()
+            with suppress(Error):
+                finish(stream, channel, timeout=0)
+            raise
         finish(stream, channel, timeout=timeout)
         # Work that was queued after `end` may have pushed more.
         yield from _rest(channel, end, timeout)

@@ -24,6 +24,13 @@ def record_dtype(dtype: Any) -> Any:
     return described
 
 
+def native_dtype(dtype: Any) -> Any:
+    described = record_dtype(dtype)
+    if not described.base.isnative:
+        raise UnsupportedError(f"a kernel cannot use {described}, whose bytes are swapped")
+    return described
+
+
 def layout(dtype: Any) -> tuple[int, int, list[Field]]:
     """The size, the alignment and the fields. Those of a nested record are named "outer.inner"."""
     described = record_dtype(dtype)

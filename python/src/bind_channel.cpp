@@ -36,7 +36,7 @@ nb::object to_python(const RawChannel::RawBatch& batch, bool has_strings) {
        std::span(reinterpret_cast<const std::string_view*>(batch.data()), batch.size() / sizeof(std::string_view))) {
     strings.append(nb::bytes(string.data(), string.size()));
   }
-  return std::move(strings);
+  return nb::borrow(strings);
 }
 
 void construct_channel(nb::pointer_and_handle<PyChannel> self, nb::handle dtype, nb::handle callback, nb::handle device,
@@ -44,7 +44,7 @@ void construct_channel(nb::pointer_and_handle<PyChannel> self, nb::handle dtype,
                        nb::handle timeout, nb::handle heartbeat_timeout, nb::handle reserve) {
   if (file && !callback.is_none()) throw Error(ErrorCode::InvalidArgument, "give a callback or a file, not both");
   const bool has_strings = is_bytes(dtype);
-  const nb::object described = has_strings ? nb::borrow(dtype) : from_package("_channels", "native_dtype")(dtype);
+  const nb::object described = has_strings ? nb::borrow(dtype) : from_package("_records", "native_dtype")(dtype);
   const std::optional<RecordType> type = has_strings ? std::nullopt : std::optional(as_record_type(described));
   RawChannel::RawCallback deliver;
   if (!callback.is_none()) {
@@ -89,7 +89,7 @@ auto reading(const char* name) {
 void construct_feed(PyFeed* self, nb::handle dtype, nb::handle device, nb::handle capacity, nb::handle timeout,
                     nb::handle heartbeat_timeout) {
   if (is_bytes(dtype)) throw Error(ErrorCode::Unsupported, "a feed carries records of one size, not byte strings");
-  const nb::object described = from_package("_channels", "native_dtype")(dtype);
+  const nb::object described = from_package("_records", "native_dtype")(dtype);
   const RecordType type = as_record_type(described);
   const Device chosen = as_device(device);
   const FeedOptions options{as_size(capacity, "capacity"), as_live_options(timeout, heartbeat_timeout, nb::int_(0))};

@@ -34,12 +34,6 @@ auto or_park(const Call& call) noexcept {
   }
 }
 
-std::size_t as_size(nb::handle value, const char* what) {
-  const std::int64_t size = as_integer(value, what);
-  if (size < 0) throw Error(ErrorCode::InvalidArgument, std::string(what) + " cannot be " + std::to_string(size));
-  return static_cast<std::size_t>(size);
-}
-
 struct Function : Live {
   using Live::Live;
 };
@@ -107,6 +101,12 @@ void finish_all(nb::handle stream, const nb::args& objects, nb::handle timeout) 
 Live::~Live() {
   const Unlocked scope;
   object_.reset();
+}
+
+std::size_t as_size(nb::handle value, const char* what) {
+  const std::int64_t size = as_integer(value, what);
+  if (size < 0) throw Error(ErrorCode::InvalidArgument, std::string(what) + " cannot be " + std::to_string(size));
+  return static_cast<std::size_t>(size);
 }
 
 LiveOptions as_live_options(nb::handle timeout, nb::handle heartbeat_timeout, nb::handle reserve) {

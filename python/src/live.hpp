@@ -10,6 +10,7 @@ namespace gpuferry::python {
 
 /// Binds `LiveObject`, `finish` and `HostFunction`. Call it before binding other kinds of `Live`.
 void bind_live(nb::module_& module);
+void bind_channels(nb::module_& module);
 
 /// Python's `LiveObject`. It lets go of the GIL to destroy the object, since that waits for handlers.
 class Live {
@@ -27,6 +28,9 @@ class Live {
  private:
   std::shared_ptr<LiveObject> object_;
 };
+
+/// `as_integer`, which must not be negative.
+std::size_t as_size(nb::handle value, const char* what);
 
 LiveOptions as_live_options(nb::handle timeout, nb::handle heartbeat_timeout, nb::handle reserve);
 

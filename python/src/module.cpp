@@ -21,6 +21,7 @@ NB_MODULE(_core, module) {
   bind_appender(module);
   bind_live(module);
   bind_progress(module);
+  bind_channels(module);
   bind_capsules(module);
   module.attr("__name__") = name;
 }

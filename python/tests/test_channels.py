@@ -151,6 +151,17 @@ def test_ctrl_c_ends_a_push_and_a_receive(accelerator):
     gf.finish(None, requests, answers)
 
 
+def test_ctrl_c_in_a_loop_aborts_the_channel(accelerator):
+    requests, answers = gf.Feed("i4", accelerator), gf.Channel("i4", device=accelerator, capacity=64, timeout=None)
+    kernel("negate", accelerator).launch(requests, answers, threads=1)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start(), list(answers)
+    requests.push(range(100))
+    gf.finish(None, requests, timeout=30)  # Without the abort, the kernel would wait for a reader.
+    gf.finish(None, answers)
+    assert not answers.is_live
+
+
 def test_python_exits_while_kernels_wait(accelerator):
     code = """
         import sys, gpuferry as gf, test_channels as t
@@ -170,7 +181,7 @@ def test_python_exits_while_kernels_wait(accelerator):
         ("i4", 1.5),
         ("i4", [2**40]),
         ("u1", -1),
-        ("f4", None),
+        ("f4", [None]),
         ("f4", "1"),
         ("i4", [[1, 2]]),
         (("f4", 3), [1, 2]),

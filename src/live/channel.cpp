@@ -61,6 +61,7 @@ class ChannelState final : public LiveState {
       if (unread_.empty()) continue;
       RawBatch batch = std::move(unread_.front());
       unread_.pop_front();
+      if (from_earlier_runs_ != 0) --from_earlier_runs_;
       return tally(readers_[0], std::move(batch));
     }
   }
@@ -124,6 +125,9 @@ class ChannelState final : public LiveState {
   void reset() override {
     const std::scoped_lock lock(receive_mutex_);
     is_finishing_ = false;
+    // What an aborted run left must not pass for this one's results.
+    if (is_aborted()) unread_.resize(from_earlier_runs_);
+    from_earlier_runs_ = unread_.size();
     for (Reader& reader : readers_) {
       reader.ring.reset();
       reader.strings = {};
@@ -144,6 +148,7 @@ class ChannelState final : public LiveState {
   std::condition_variable finishing_;
   bool is_finishing_ = false;
   std::deque<RawBatch> unread_;
+  std::size_t from_earlier_runs_ = 0;  ///< The batches at the front of `unread_`.
 };
 
 std::shared_ptr<ChannelState> make_state(const Device& device, const std::optional<RecordType>& type,

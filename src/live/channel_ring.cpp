@@ -36,12 +36,14 @@ ChannelLayout ChannelLayout::plan(std::size_t record_bytes, std::size_t capacity
     fail(ErrorCode::InvalidArgument, "a capacity of {} bytes is too small: with readers = {} it must be {} or more",
          capacity, rings, rings * GF_CHANNEL_BUFFERS * unit);
   }
+  const unsigned page_shift = floor_log2(std::min(units, kPageBytes / unit));
   return {.unit = unit,
           .rings = rings,
-          .page_shift = floor_log2(std::min(units, kPageBytes / unit)),
+          .page_shift = page_shift,
           .segment_shift = floor_log2(units),
           .has_strings = record_bytes == 0,
-          .is_staged = is_staged};
+          // A page is copied in words of 16 bytes, and a word shared with the next page would have two writers.
+          .is_staged = is_staged && (unit << page_shift) % 16 == 0};
 }
 
 std::size_t ChannelLayout::pages() const noexcept {

@@ -126,8 +126,10 @@ using detail::FeedState;
 using detail::with_state;
 
 RawFeed::RawFeed(const Device& device, const RecordType& type, const FeedOptions& options)
-    : LiveObject(detail::in_operation("Feed", device.name(),
-                                      [&] { return std::make_shared<FeedState>(device, detail::FeedLayout::plan(type.size(), options.capacity), options.live); })) {}
+    : LiveObject(detail::in_operation("Feed", device.name(), [&] {
+        return std::make_shared<FeedState>(device, detail::FeedLayout::plan(type.size(), options.capacity),
+                                           options.live);
+      })) {}
 
 void RawFeed::push_raw(std::span<const std::byte> records, Timeout timeout) const {
   with_state(*this, "push", [&](FeedState& feed) { feed.push(records, detail::Deadline(timeout)); });

@@ -102,6 +102,25 @@ TEST_F(ChannelThreads, FinishKeepsWhatIsUnread) {
   EXPECT_TRUE(roll.has(kAll));
 }
 
+TEST_F(ChannelThreads, DropsWhatAFailedRunLeftOnceAnotherBegins) {
+  const Channel<int> channel(gpu, {.capacity = 2000});
+  channel.writer().push(1);
+  finish(stream, channel);
+  const auto has_ended = std::make_shared<std::atomic<bool>>(false);
+  SimulatedGpu::hold(stream, has_ended);
+  kernel = std::jthread([&, out = channel.writer()] {
+    // More than fit, so `finish` has collected some by the end.
+    for (int i = 0; i < 1000; ++i) out.push(2);
+    channel.abort();
+    *has_ended = true;
+  });
+  EXPECT_TRUE(fails(ErrorCode::Cancelled, "aborted", [&] { finish(stream, channel); }));
+  channel.writer().push(3);
+  std::vector<int> numbers;
+  for (const auto& batch : channel.batches(stream)) numbers.insert(numbers.end(), batch.begin(), batch.end());
+  EXPECT_EQ(numbers, (std::vector{1, 3}));
+}
+
 TEST_F(ChannelThreads, CarriesStringsOfAnyLength) {
   const auto text = [](std::size_t thread, std::size_t serial) {
     std::string bytes(serial % 50 == 0 ? serial * 20 + 1 : serial % 41 + 1, '\0');

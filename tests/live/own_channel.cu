@@ -16,7 +16,8 @@ __global__ void paint(gpuferry::Writer<Colour> colours, gpuferry::StringWriter w
   if (i % 5 == 0) {
     words.push("channel", i % 8);
   } else {
-    colours.push({{static_cast<unsigned char>(i), static_cast<unsigned char>(i >> 8), static_cast<unsigned char>(i >> 16)}});
+    colours.push(
+        {{static_cast<unsigned char>(i), static_cast<unsigned char>(i >> 8), static_cast<unsigned char>(i >> 16)}});
   }
 }
 

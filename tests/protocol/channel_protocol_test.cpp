@@ -99,6 +99,12 @@ TEST(ChannelProtocol, PublishesALoneRecordAtOnce) {
   }
 }
 
+TEST(ChannelProtocol, StagesOnlyPagesOfWholeWords) {
+  EXPECT_TRUE(detail::ChannelLayout::plan(3, 1 << 20, 1, true).is_staged);
+  EXPECT_FALSE(detail::ChannelLayout::plan(3, 100, 1, true).is_staged);
+  EXPECT_FALSE(detail::ChannelLayout::plan(2050, 1 << 20, 1, true).is_staged);
+}
+
 TEST(FeedProtocol, GivesEachRecordToOneThreadInOrder) {
   for (const std::size_t capacity : {8, 500, 1 << 20}) {
     const auto layout = detail::FeedLayout::plan(sizeof(int), capacity);
