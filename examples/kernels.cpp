@@ -1,7 +1,6 @@
 // Compiles two kernels at run time. One scales an array, and the other selects an unknown number of its elements.
 
 #include <algorithm>
-#include <gpuferry/appender.hpp>
 #include <gpuferry/gpuferry.hpp>
 #include <iostream>
 #include <numeric>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "gpuferry/appender.hpp"
 #include "gpuferry/arrow.hpp"
 #include "gpuferry/channel.hpp"
 #include "gpuferry/column.hpp"
@@ -13,7 +14,9 @@
 #include "gpuferry/host_function.hpp"
 #include "gpuferry/kernel.hpp"
 #include "gpuferry/live.hpp"
+#include "gpuferry/log.hpp"
 #include "gpuferry/memory_kind.hpp"
+#include "gpuferry/progress.hpp"
 #include "gpuferry/receipt.hpp"
 #include "gpuferry/record_type.hpp"
 #include "gpuferry/schema.hpp"

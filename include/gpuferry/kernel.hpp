@@ -57,7 +57,7 @@ class GPUFERRY_API Kernel {
   /// gpuferry/kernel/ can be included with nothing installed. On CUDA `name` may name a template's instance.
   ///
   /// Throws `InvalidArgument` with the compiler's messages, and `Unsupported` on `cpu` or without NVRTC. Loading code
-  /// can wait for running kernels, so make a kernel before starting one that waits for the host.
+  /// can wait for running kernels, so it also throws `Unsupported` while one may be waiting for the host.
   Kernel(const Device& device, std::string_view source, std::string_view name, const KernelOptions& options = {});
 
   /// Queues the kernel and returns. Each tensor is given to `record_stream`, so a later `to_host` waits for the kernel,

@@ -175,7 +175,11 @@ std::string flatten_for_opencl(const Source& source) {
 }
 
 std::string with_original_lines(std::string_view log, std::string_view flattened) {
-  constexpr std::string_view kWhole = "<kernel>:";
+  // What NVIDIA and Oclgrind call the text. A compiler that heeds `#line` names neither, unless the user's file is so
+  // named.
+  const std::string_view whole = log.find("<kernel>:") != kNowhere ? "<kernel>:" : "input.cl:";
+  if (flattened.find(fmt::format("#line 1 \"{}\"", whole.substr(0, whole.size() - 1))) != kNowhere)
+    return std::string(log);
   const std::vector<std::string_view> lines = lines_of(flattened);
   const auto take_number = [](std::string_view& text) {
     std::size_t number = 0;
@@ -183,9 +187,9 @@ std::string with_original_lines(std::string_view log, std::string_view flattened
     return number;
   };
   std::string result;
-  for (std::size_t at = log.find(kWhole); at != kNowhere; at = log.find(kWhole)) {
+  for (std::size_t at = log.find(whole); at != kNowhere; at = log.find(whole)) {
     result += log.substr(0, at);
-    log.remove_prefix(at + kWhole.size());
+    log.remove_prefix(at + whole.size());
     const std::size_t line = take_number(log);
     std::size_t mark = std::min(line, lines.size());  // Counted from 1, as `line` is.
     while (mark > 0 && !(lines[mark - 1].starts_with("#line ") && lines[mark - 1].ends_with('"'))) --mark;

@@ -15,7 +15,7 @@ namespace gpuferry::detail {
 /// kernel's body starts with the `_BIND` macros of its parameters. Messages keep the user's line numbers.
 std::string flatten_for_opencl(const Source& source);
 
-/// A compiler's messages about that text, with the lines that it was made from. NVIDIA's compiler disregards `#line`.
+/// A compiler's messages about that text, with the lines that it was made from. Some compilers disregard `#line`.
 std::string with_original_lines(std::string_view log, std::string_view flattened);
 
 /// The names of the entry's parameters; empty if they cannot be read.

@@ -32,16 +32,59 @@ struct KernelState {
 
 namespace {
 
+/// The ends of the kernels that were launched with live objects. Held weakly, since an event keeps its device open.
+class LiveKernels {
+ public:
+  void add(const std::shared_ptr<const Event>& end) {
+    const std::scoped_lock lock(mutex_);
+    if (ends_.size() == ends_.capacity()) std::erase_if(ends_, [](const auto& other) { return other.expired(); });
+    ends_.push_back(end);
+  }
+
+  [[nodiscard]] bool any_runs_on(const Device& device) {
+    std::unique_lock lock(mutex_);
+    const auto ends = ends_;
+    lock.unlock();
+    return std::ranges::any_of(ends, [&](const auto& weak) {
+      const auto end = weak.lock();
+      return end && end->device() == device && !end->done();
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<const Event>> ends_;
+};
+
+LiveKernels& live_kernels() {
+  static LiveKernels instance;
+  return instance;
+}
+
+/// A driver may hold a load, and every other thread's calls, until the running kernels end. One that waits for input
+/// from this thread never would.
+void refuse_beside_live_kernels(const Device& device) {
+  Context& context = *device.state().open().context;
+  if (!context.is_live()) return;
+  // On CUDA the user's own launches count too.
+  if (!live_kernels().any_runs_on(device) && ends_promptly(std::array{context.record_all()})) return;
+  fail(ErrorCode::Unsupported,
+       "loading a kernel could wait for the running one that waits for the host: make each Kernel before launching "
+       "with a host function, channel, feed, log or progress counter, or after finish");
+}
+
 /// The memory of a launch's handles, until its kernel has ended.
 class HeldHandles final : public Detachable {
  public:
-  HeldHandles(Event end, std::span<const KernelHandle* const> handles) : end_(std::move(end)) {
+  HeldHandles(Event end, std::span<const KernelHandle* const> handles)
+      : end_(std::make_shared<const Event>(std::move(end))) {
+    live_kernels().add(end_);
     for (const KernelHandle* handle : handles) owners_.push_back(handle->owner);
   }
 
   [[nodiscard]] bool has_ended() const noexcept override {
     try {
-      return end_.done();
+      return end_->done();
     } catch (const std::exception&) {
       return true;
     }
@@ -49,7 +92,7 @@ class HeldHandles final : public Detachable {
   void cancel() noexcept override {}
 
  private:
-  Event end_;
+  std::shared_ptr<const Event> end_;
   std::vector<std::shared_ptr<const void>> owners_;
 };
 
@@ -114,7 +157,8 @@ void launch(const KernelState& state, const Launch& how, std::span<const KernelA
     if (handle->before_launch) handle->before_launch(stream);
   }
   state.loaded->launch(stream.native(), geometry, bound.values);
-  if (!bound.handles.empty()) {
+  const auto awaits_end = [](const KernelHandle* handle) { return handle->owner || handle->after_launch; };
+  if (std::ranges::any_of(bound.handles, awaits_end)) {
     const Event end = stream.record();
     detach(std::make_unique<HeldHandles>(end, bound.handles));
     for (const KernelHandle* handle : bound.handles) {
@@ -133,6 +177,7 @@ Kernel::Kernel(const Device& device, std::string_view source, std::string_view n
     detail::refuse_in_handler("load a kernel");
     const detail::Source whole{source, name, options.file_name, options.flags, detail::device_headers()};
     detail::check_source(whole);
+    detail::refuse_beside_live_kernels(device);
     auto state = std::make_shared<detail::KernelState>(detail::KernelState{device, std::string(name), stream});
     detail::Compiled compiled = detail::load_kernel(*state, whole, options.cache);
     state->log = std::move(compiled.log);

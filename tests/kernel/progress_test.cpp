@@ -28,6 +28,8 @@ TEST_P(Reports, ProgressEndsExactInEachRun) {
   for (int run = 0; run < 2; ++run) {
     seen.clear();
     work.launch(76800, progress, 0);
+    default_stream(device()).synchronize(60s);
+    EXPECT_NO_THROW(Kernel(device(), kWork, "work"));
     finish(default_stream(device()), progress);
     EXPECT_EQ(progress.count(), kTotal);
     ASSERT_FALSE(seen.empty());
@@ -42,6 +44,7 @@ TEST_P(Reports, AnEndlessKernelStopsOnAbortTimeoutOrAnError) {
   const Progress progress(device());
   work.launch(2, progress, 1);
   while (progress.count() == 0) std::this_thread::sleep_for(1ms);
+  EXPECT_TRUE(fails(ErrorCode::Unsupported, "after finish", [&] { return Kernel(device(), kWork, "work"); }));
   progress.abort();
   EXPECT_TRUE(fails(ErrorCode::Cancelled, "aborted", [&] { finish(stream, 60s, progress); }));
   EXPECT_EQ(progress.count(), 3U);

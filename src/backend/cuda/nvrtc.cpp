@@ -115,7 +115,11 @@ std::string variable(const char* name) {
 }
 
 std::string find_library(int driver_major) {
-  if (std::string chosen = variable("GPUFERRY_NVRTC"); !chosen.empty()) return chosen;
+  if (std::string chosen = variable("GPUFERRY_NVRTC"); !chosen.empty()) {
+    if (dlopen(chosen.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return chosen;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread
+    fail(ErrorCode::Unsupported, "GPUFERRY_NVRTC names a library that does not load: {}", dlerror());
+  }
   std::vector<std::string> folders{""};
   for (const std::string& root : {variable("CUDA_HOME"), variable("CUDA_PATH"), variable("CONDA_PREFIX"),
                                   std::string("/usr/local/cuda"), std::string("/opt/cuda")}) {

@@ -162,10 +162,9 @@ class OpenClCompiler final : public Compiler {
   [[nodiscard]] std::string binary_of(cl_program program) const {
     const auto count = info<cl_uint>(kernel_driver().program_info, program, CL_PROGRAM_NUM_DEVICES);
     const auto read = [&]<class Item>(cl_uint which, std::vector<Item>& list) {
-      // NOLINTNEXTLINE(bugprone-sizeof-expression): handles are pointers
-      check(
-          kernel_driver().program_info(program, which, count * sizeof(Item), static_cast<void*>(list.data()), nullptr),
-          "reading the compiled kernel");
+      check(kernel_driver().program_info(program, which, std::span(list).size_bytes(), static_cast<void*>(list.data()),
+                                         nullptr),
+            "reading the compiled kernel");
     };
     std::vector<cl_device_id> devices(count);
     std::vector<std::size_t> sizes(count);
