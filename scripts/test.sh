@@ -28,7 +28,7 @@ under_asan() {
 
 under_tsan() {
   # Drivers and Arrow are not instrumented, so their own synchronisation would look like races.
-  GPUFERRY_TEST_DEVICES=cpu,simulated TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0 \
+  GPUFERRY_TEST_DEVICES=cpu,simulated TSAN_OPTIONS="allocator_may_return_null=1:die_after_fork=0:suppressions='$root/scripts/races.supp'" \
     sanitized build-tsan thread -DGPUFERRY_{CUDA,OPENCL,ARROW_IO,CLI}=OFF
 }
 
