@@ -114,7 +114,7 @@ void add(Sums& sums, std::span<const join::Match> matches) {
 double link_seconds_a_byte() {
   const CudaMemory source = cuda_device_memory(kGiB / 2);
   const CudaMemory target = cuda_pinned_memory(kGiB / 2);
-  return race(5, {[&] { cuda_copy(target.get(), source.get(), kGiB / 2); }})[0] / (kGiB / 2);
+  return race(5, {[&] { cuda_copy(target.get(), source.get(), kGiB / 2); }})[0] / (0.5 * kGiB);
 }
 
 void race_link(const Device& gpu, const std::string& work, int style, std::uint32_t rounds, int repeats) {
@@ -127,6 +127,7 @@ void race_link(const Device& gpu, const std::string& work, int style, std::uint3
   Sums pushed{};
   const Tensor totals = gpuferry::to_device(Tensor::borrow(std::span(pushed.data(), pushed.size())), gpu, kPlain);
   std::vector<double> times;
+  times.reserve(repeats);
   for (int repeat = 0; repeat < repeats; ++repeat) {
     times.push_back(seconds([&] {
       kernel.launch({.threads = kThreads, .stream = stream}, channel, rounds, totals);
