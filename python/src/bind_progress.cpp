@@ -21,19 +21,13 @@ struct PyLog : Live {
   using Live::Live;
 };
 
-std::uint64_t as_count(nb::handle value, const char* what) {
-  const std::int64_t count = as_integer(value, what);
-  if (count < 0) throw Error(ErrorCode::InvalidArgument, std::string(what) + " cannot be " + std::to_string(count));
-  return count;
-}
-
 void ignore(nb::handle /*result*/) {}
 
 void construct_progress(nb::pointer_and_handle<PyProgress> self, nb::handle total, nb::handle device,
                         const std::optional<std::string>& bar, nb::handle on_change) {
   const Device chosen = as_device(device);
   ProgressOptions options{.bar = bar};
-  if (!total.is_none()) options.total = as_count(total, "total");
+  if (!total.is_none()) options.total = as_size(total, "total");
   if (!on_change.is_none()) {
     const Handler handler(self.h, from_package("_kernels", "forwarding")(on_change, "on_change"));
     options.on_change = [handler](std::uint64_t count) { handler.call([&] { return nb::int_(count); }, ignore); };
@@ -44,7 +38,7 @@ void construct_progress(nb::pointer_and_handle<PyProgress> self, nb::handle tota
 void construct_log(nb::pointer_and_handle<PyLog> self, nb::handle sink, nb::handle device, nb::handle capacity,
                    nb::handle timeout) {
   const Device chosen = as_device(device);
-  const ChannelOptions options{.capacity = as_count(capacity, "capacity"), .live = {.timeout = as_timeout(timeout)}};
+  const ChannelOptions options{.capacity = as_size(capacity, "capacity"), .live = {.timeout = as_timeout(timeout)}};
   const nb::object target = sink.is_none() ? from_package("_kernels", "print_to_stderr") : nb::borrow(sink);
   const Handler handler(self.h, from_package("_kernels", "forwarding")(target, "sink"));
   const auto call = [handler](std::string_view message) { handler.call([&] { return printable(message); }, ignore); };

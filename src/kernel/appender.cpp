@@ -159,7 +159,7 @@ KernelHandle RawAppender::kernel_handle() const {
           .type = "gf_appender",
           .shared_memory = place(round->tally),
           .device_memory = place(round->records),
-          .constants = {units, record ? record->size() : 0},
+          .constants = {units, record ? record->size() : 0, 0, GF_NEVER_LIVE},
           .before_launch = [round](const Stream& stream) { round->record_stream(stream); }};
 }
 

@@ -58,6 +58,18 @@ TEST_P(Reports, AnEndlessKernelStopsOnAbortTimeoutOrAnError) {
   EXPECT_THROW(finish(stream, 60s, failing), std::domain_error);
 }
 
+TEST_P(Reports, AnAppenderIsNeverCancelled) {
+  const Kernel fill(device(), R"(#include <gpuferry/kernel/appender.h>
+#include <gpuferry/kernel/progress.h>
+GF_KERNEL void fill(GF_HANDLE(gf_appender, out)) {
+  for (int i = 1; i <= 3 && !gf_cancelled(out); ++i) gf_push(out, &i);
+})",
+                    "fill");
+  const Appender<int> out(device(), 3);
+  fill.launch(1, out);
+  EXPECT_EQ(out.records(), (std::vector{1, 2, 3}));
+}
+
 TEST_P(Reports, ALogLosesNothingAndFormatsEachType) {
   const std::string source = R"(#include <gpuferry/kernel/log.h>
 GF_KERNEL void talk(GF_HANDLE(gf_writer, out)) {

@@ -52,6 +52,9 @@ typedef struct gf_handle {
   gf_u64 constants[4];
 } gf_handle;
 
+// The last constant of a handle that no host serves while the kernel runs.
+#define GF_NEVER_LIVE (~(gf_u64)0)
+
 // Parameters of a kernel: GF_ARRAY(const float, x) is `const float* x`, and GF_HANDLE(gf_appender, out) is
 // `gf_appender out`.
 //

@@ -40,6 +40,7 @@ GF_FUNCTION void gf_progress_add(gf_progress progress, gf_u64 amount) {
 }
 
 GF_FUNCTION bool gf_handle_is_cancelled(gf_handle handle) {
+  if (handle.constants[3] == GF_NEVER_LIVE) return false;
   if (gf_live_status(handle) != GF_OK) return true;
 #ifdef GF_CUDA
   // One thread a tick reads across the link for all the others.
@@ -52,7 +53,7 @@ GF_FUNCTION bool gf_handle_is_cancelled(gf_handle handle) {
 }
 
 // Whether the host has given up on a progress counter, host function, channel or feed: by `abort`, Ctrl-C, a timeout,
-// an error in a callback, or its own end. It must not be given an appender.
+// an error in a callback, or its own end. For an appender it is false.
 #define gf_cancelled(object) gf_handle_is_cancelled((object).handle)
 
 // NOLINTEND
