@@ -48,7 +48,10 @@ Tensor download_reach(const Tensor& source, const std::string& problem, Shipment
 /// The tensor to read `source` through.
 Tensor readable(const Tensor& source, Shipment& shipment) {
   if (source.contiguous() || source.device().is_cpu()) return source;
-  std::string problem = source.device().state().open().context->kernel_problem();
+  Context& context = *source.device().state().open().context;
+  // The engine refuses the gather then, and compiling it first would wait for the kernels that wait for us.
+  if (context.is_live()) return source;
+  std::string problem = context.kernel_problem();
   if (std::ranges::count_if(source.shape(), [](std::int64_t size) { return size > 1; }) >
       std::int64_t{kMaxGatherAxes}) {
     problem = "it has too many axes for the gather kernel";

@@ -38,7 +38,7 @@ CallServer::CallServer(const CallLayout& layout, bool is_batched, std::byte* sha
 bool CallServer::serve() {
   if (is_batched_) return serve_batch();
   // A lone caller comes back to the same port, and should not wait for a sweep of all the others.
-  constexpr std::size_t kPortsBetweenLooks = 16;
+  constexpr std::size_t kPortsBetweenLooks = 8;
   bool has_moved = false;
   for (std::size_t first = 0; first < ports_.size(); first += kPortsBetweenLooks) {
     if (ports_[last_served_].poll()) has_moved |= serve_port(last_served_);

@@ -71,8 +71,11 @@ void LiveState::mark_own_launches() noexcept {
 }
 
 bool LiveState::is_quiet() noexcept {
+  // Other threads drop ended kernels from the front, so a position counts only while the front stays the same.
+  std::optional<Event> front;
   for (std::size_t next = 0; true; ++next) {
     std::unique_lock lock(mutex_);
+    if (!kernels_.empty() && std::exchange(front, kernels_.front()) != kernels_.front()) next = 0;
     if (next >= kernels_.size()) return threads_serving_ == 0;
     const Event event = kernels_[next];
     lock.unlock();
@@ -144,11 +147,11 @@ LiveState::Failure LiveState::end_run() noexcept {
   const std::scoped_lock run_lock(run_mutex_);
   if (!is_live()) return {};
   if (const gf_status status = header_word(GF_LIVE_FAILURE); status == GF_MISMATCH) {
-    record_error(make_error(ErrorCode::InvalidArgument, "the kernel uses it with types other than its own"));
+    abort(make_error(ErrorCode::InvalidArgument, "the kernel uses it with types other than its own"));
   } else if (status != GF_OK && !is_aborted()) {
-    record_error(make_error(ErrorCode::TimedOut, status == GF_TIMED_OUT
-                                                     ? "the kernel gave up, since the host's heartbeat had stopped"
-                                                     : fmt::format("the kernel gave up with status {}", status)));
+    abort(make_error(ErrorCode::TimedOut, status == GF_TIMED_OUT
+                                              ? "the kernel gave up, since the host's heartbeat had stopped"
+                                              : fmt::format("the kernel gave up with status {}", status)));
   }
   if (is_quiet()) {
     stop();

@@ -54,9 +54,40 @@ GF_FUNCTION gf_u64 gf_port_read(const gf_port* port, gf_u32 word) {
   return gf_load_shared64(port->reply + word * port->count + port->rank);
 }
 
+// Word `word` of `words`, which must be read in order. Reads of one line wait for each other, so a lone lane takes two
+// words at once, and keeps the second in `ahead`.
+GF_CALL_INLINE gf_u64 gf_port_read_next(const gf_port* port, gf_u32 word, gf_u32 words, gf_u64* ahead) {
+#if defined(GF_CUDA)
+  if (port->count == 1 && word % 2 != 0) return *ahead;
+  if (port->count == 1 && word + 1 < words) {
+    gf_u64 first;
+    asm volatile("ld.volatile.v2.u64 {%0, %1}, [%2];" : "=l"(first), "=l"(*ahead) : "l"(port->reply + word) : "memory");
+    return first;
+  }
+#else
+  (void)words;
+  (void)ahead;
+#endif
+  return gf_port_read(port, word);
+}
+
 GF_FUNCTION void gf_port_write(const gf_port* port, gf_u32 word, gf_u32 data, gf_u32 flags) {
   const gf_u64 tag = port->sequence | port->count << GF_CALL_TAG_SHIFT | flags;
   gf_store_shared64(port->request + word * port->count + port->rank, tag << 32 | data);
+}
+
+// A lone lane's two words are neighbours, and cross the link as one write.
+GF_FUNCTION void gf_port_write_two(const gf_port* port, gf_u32 word, gf_u32 data, gf_u32 next, gf_u32 flags) {
+#if defined(GF_CUDA)
+  if (port->count == 1) {
+    const gf_u64 tag = (gf_u64)(port->sequence | 1u << GF_CALL_TAG_SHIFT | flags) << 32;
+    asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(port->request + word), "l"(tag | data), "l"(tag | next)
+                 : "memory");
+    return;
+  }
+#endif
+  gf_port_write(port, word, data, flags);
+  gf_port_write(port, word + 1, next, flags);
 }
 
 GF_FUNCTION void gf_port_advance(gf_port* port) { port->sequence = port->sequence % GF_CALL_SEQUENCES + 1; }
@@ -125,10 +156,16 @@ GF_CALL_INLINE gf_status gf_port_exchange(gf_handle handle, const gf_port* port,
   const gf_u32 argument_words = argument_size == 0 ? 1 : (argument_size + 3) / 4;
   const gf_u32 result_words = result_size == 0 ? 1 : (result_size + 3) / 4;
   GF_CALL_UNROLL
-  for (gf_u32 word = 0; word < argument_words; ++word) {
+  for (gf_u32 word = 0; word < argument_words; word += 2) {
     gf_u32 data = 0;
+    gf_u32 next = 0;
     GF_CALL_PACK(data, arguments, argument_size, word)
-    gf_port_write(port, word, data, flags);
+    GF_CALL_PACK(next, arguments, argument_size, word + 1)
+    if (word + 1 < argument_words) {
+      gf_port_write_two(port, word, data, next, flags);
+    } else {
+      gf_port_write(port, word, data, flags);
+    }
   }
   gf_status status = GF_OK;
   gf_wait wait = gf_wait_begin(GF_WAIT_FOR_SERVICE);
@@ -138,9 +175,10 @@ GF_CALL_INLINE gf_status gf_port_exchange(gf_handle handle, const gf_port* port,
     if (status != GF_OK) return status;
     gf_u32 stale = 0;
     gf_u32 tag = 0;
+    gf_u64 ahead = 0;
     GF_CALL_UNROLL
     for (gf_u32 word = 0; word < result_words; ++word) {
-      const gf_u64 reply = gf_port_read(port, word);
+      const gf_u64 reply = gf_port_read_next(port, word, result_words, &ahead);
       tag = gf_port_tag(reply);
       stale |= tag ^ port->sequence;
       GF_CALL_UNPACK(reply, result, result_size, word)

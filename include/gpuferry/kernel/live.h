@@ -99,9 +99,13 @@ GF_FUNCTION gf_status gf_wait_step(gf_handle handle, gf_wait* wait) {
   gf_pause(wait->steps < 1024 ? wait->steps * 16 : 16384);
   if (wait->steps % 4 != 0) return GF_OK;
   const gf_status status = gf_live_status(handle);
-  if (status != GF_OK || !gf_wait_wins_tick(handle, wait)) return status;
-  if (wait->kind == GF_WAIT_FOR_SERVICE) gf_store_shared32(gf_shared_word(handle, GF_LIVE_WAITING), 1);
-  return gf_live_take_pulse(handle);
+  if (status != GF_OK) return status;
+  const bool wins = gf_wait_wins_tick(handle, wait);
+  // Threads that only poll for cancellation can win every tick, so a long waiter also speaks up by itself.
+  if (wait->kind == GF_WAIT_FOR_SERVICE && (wins || wait->steps % (64 * GF_STEPS_PER_TICK) == 0)) {
+    gf_store_shared32(gf_shared_word(handle, GF_LIVE_WAITING), 1);
+  }
+  return wins ? gf_live_take_pulse(handle) : GF_OK;
 }
 
 // NOLINTEND
