@@ -91,8 +91,8 @@ def lineitem(path: str) -> None:
     table = pq.read_table(path)
     on_device = upload(table)
     size = on_device.receipt.bytes
-    pinned = torch.randint(255, (size,), dtype=torch.uint8).pin_memory()
-    ready = pinned.cuda()
+    ready = torch.randint(255, (size,), dtype=torch.uint8, device="cuda")
+    pinned = torch.empty(size, dtype=torch.uint8, pin_memory=True).copy_(ready)
     ours, link = race(9, lambda: upload(table), lambda: ready.copy_(pinned, non_blocking=True))
     report("lineitem up", size, ours, "link", link)
     ours, link = race(9, lambda: pa.table(download(on_device)), lambda: pinned.copy_(ready, non_blocking=True))
