@@ -54,7 +54,7 @@ void verify(const Tensor& tensor, Words expected, std::size_t step = 1) {
 class Bench {
  public:
   Bench(Device device, std::size_t bytes) : device_(std::move(device)), source_(bytes / sizeof(Word)) {
-    std::ranges::generate(source_, std::mt19937_64(1));  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::ranges::generate(source_, std::mt19937_64(1));
     if (device_.is_cpu()) return;
     pinned_ = empty({std::ssize(source_)}, dtype_of<Word>, device_, MemoryKind::Pinned);
     std::ranges::copy(source_, pinned_->data<Word>());

@@ -30,7 +30,6 @@ struct KernelOptions {
 
 /// Sizes along up to three axes: `256` or `{16, 16}`.
 struct Extent {
-  // NOLINTNEXTLINE(google-explicit-constructor)
   constexpr Extent(std::int64_t x = 1, std::int64_t y = 1, std::int64_t z = 1) noexcept : sizes{x, y, z} {}
 
   std::array<std::int64_t, 3> sizes;

@@ -24,7 +24,6 @@ struct TensorState;
 /// Sizes or strides, one for each axis. A parameter type: it refers to the caller's list, as in `{2, 3}`.
 struct Dims : std::span<const std::int64_t> {
   using span::span;
-  // NOLINTNEXTLINE(google-explicit-constructor)
   Dims(std::span<const std::int64_t> values) noexcept : span(values) {}
   Dims(std::initializer_list<std::int64_t> values) noexcept : span(values.begin(), values.size()) {}
 };
@@ -58,7 +57,7 @@ class GPUFERRY_API Tensor {
   /// Describes a vector, array or span on the host, which must outlive the tensor. Read-only if the range is const.
   template <std::ranges::contiguous_range Range>
     requires Element<std::ranges::range_value_t<Range>> && std::ranges::borrowed_range<Range>
-  static Tensor borrow(Range&& range) {  // NOLINT(cppcoreguidelines-missing-std-forward)
+  static Tensor borrow(Range&& range) {
     constexpr bool kReadOnly = std::is_const_v<std::remove_reference_t<std::ranges::range_reference_t<Range>>>;
     return adopt(Device::cpu(), std::ranges::data(range), dtype_of<std::ranges::range_value_t<Range>>,
                  {static_cast<std::int64_t>(std::ranges::size(range))}, {.read_only = kReadOnly});

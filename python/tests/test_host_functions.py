@@ -70,7 +70,7 @@ def test_several_arguments_records_and_strings(accelerator, batch):
     upper = gf.HostFunction(lambda text: text.upper() + b"!", bytes, bytes, accelerator)
     text = gf.to_device(np.frombuffer(b"a\0c....", np.uint8), accelerator)
     gf.Kernel(source, "run", accelerator).launch(mix, upper, text, threads=1)
-    gf.finish(None, mix, upper)
+    gf.finish(None, mix, upper, timeout=30)
     assert gf.to_host(text).tobytes() == b"a\0cA\0C!"
 
 

@@ -79,7 +79,10 @@ def test_processes_share_the_cache_and_damage_costs_a_compile(accelerator, tmp_p
     code = f"import gpuferry; gpuferry.Kernel({SCALE!r}, 'scale', '{accelerator}')"
     children = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
     assert [child.wait(120) for child in children] == [0, 0]
+    subprocess.run([sys.executable, "-c", code.replace("; ", "; assert ", 1) + ".from_cache"], check=True, timeout=120)
     (entry,) = tmp_path.iterdir()
+    # This process may have another compiler, such as the NVRTC that PyTorch brings, and so another key.
+    entry.unlink()
 
     def run(**options):
         kernel = gf.Kernel(SCALE, "scale", accelerator, **options)
@@ -88,7 +91,8 @@ def test_processes_share_the_cache_and_damage_costs_a_compile(accelerator, tmp_p
         np.testing.assert_array_equal(gf.to_host(x), RAMP * 2)
         return kernel.from_cache
 
-    assert run()
+    assert [run(), run()] == [False, True]
+    (entry,) = tmp_path.iterdir()
     assert not run(cache=False)
     entry.write_bytes(entry.read_bytes()[:-100])
     assert [run(), run()] == [False, True]

@@ -14,8 +14,8 @@ struct GatherArguments {
   std::uint64_t word_size;
   std::uint64_t run_words;
   std::uint64_t rank;
-  std::int64_t sizes[kMaxGatherAxes];    // NOLINT(modernize-avoid-c-arrays): device code reads them
-  std::int64_t strides[kMaxGatherAxes];  // NOLINT(modernize-avoid-c-arrays)
+  std::int64_t sizes[kMaxGatherAxes];  // Device code reads them.
+  std::int64_t strides[kMaxGatherAxes];
 };
 
 }  // namespace gpuferry::detail

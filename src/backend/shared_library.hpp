@@ -11,7 +11,7 @@ class SharedLibrary {
  public:
   /// Throws `DeviceUnavailable`, saying that `what` is missing.
   SharedLibrary(const char* file, const char* what) : file_(file), handle_(dlopen(file, RTLD_NOW | RTLD_LOCAL)) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread
+    // Glibc keeps the message for each thread.
     if (handle_ == nullptr) fail(ErrorCode::DeviceUnavailable, "{} is not installed ({})", what, dlerror());
   }
 

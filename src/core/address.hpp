@@ -11,13 +11,10 @@ struct Address {
   void* base = nullptr;
   std::size_t offset = 0;
 
-  static Address of(const void* pointer) noexcept {
-    return {const_cast<void*>(pointer), 0};  // NOLINT(cppcoreguidelines-pro-type-const-cast)
-  }
+  static Address of(const void* pointer) noexcept { return {const_cast<void*>(pointer), 0}; }
 
   /// Not for OpenCL. The sum wraps, so an offset can stand for a step backwards.
   [[nodiscard]] std::byte* pointer() const noexcept {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     return reinterpret_cast<std::byte*>(reinterpret_cast<std::uintptr_t>(base) + offset);
   }
 

@@ -19,7 +19,6 @@ constexpr std::size_t kLine = 64;
 /// The hardware prefetcher stops at each page's end, so we ask for the next page ourselves.
 constexpr std::size_t kAhead = 4096;
 
-// NOLINTBEGIN(portability-simd-intrinsics)
 [[gnu::target("avx512f")]] void stream_avx512(std::byte* target, const std::byte* source, std::size_t size) {
   for (std::size_t at = 0; at < size; at += kLine) {
     if (at + kAhead < size) __builtin_prefetch(source + at + kAhead, 0, 2);
@@ -36,7 +35,6 @@ constexpr std::size_t kAhead = 4096;
     _mm256_stream_si256(to + 1, _mm256_loadu_si256(from + 1));
   }
 }
-// NOLINTEND(portability-simd-intrinsics)
 
 }  // namespace
 

@@ -105,7 +105,7 @@ void WorkerPool::wake(std::size_t count) noexcept {
   awake_ += called;
   try {
     wake_locked(count);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the threads that exist do the work
+  } catch (const std::exception&) {  // The threads that exist do the work.
   }
   // Outside the lock, or each sleeper would wake only to wait for it.
   lock.unlock();

@@ -33,7 +33,7 @@ Tensor import_tensor(const DLTensor& source, std::uint64_t flags, AdoptOptions o
   DType dtype{static_cast<DType::Kind>(source.code), source.bits, source.lanes};
   dtype.padded = (flags & dlpack::kPadded) != 0 && dtype.packed();
 
-  std::array<std::int64_t, kMaxRank> strides;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::int64_t, kMaxRank> strides;
   if (source.strides != nullptr) {
     for (std::size_t axis = 0; axis < rank; ++axis) {
       const auto bytes = detail::checked_multiply(source.shape[axis] > 1 ? source.strides[axis] : 0,

@@ -57,7 +57,7 @@ struct Reader {
 };
 
 std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one
+  const char* value = std::getenv(name);  // We never set one.
   return value == nullptr ? "" : value;
 }
 
@@ -84,7 +84,6 @@ DiskCache DiskCache::from_environment() {
 
 std::optional<Compiled> DiskCache::find(std::string_view key) const {
   if (folder_.empty()) return std::nullopt;
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg)
   const int descriptor = open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return std::nullopt;
   const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor, [](const int* open) { close(*open); });
@@ -148,7 +147,7 @@ void DiskCache::evict() const {
   if (!folder) return;
   std::vector<std::tuple<std::int64_t, std::int64_t, std::uint64_t, std::string>> entries;
   std::uint64_t total = 0;
-  while (const dirent* entry = readdir(folder.get())) {  // NOLINT(concurrency-mt-unsafe): the stream is ours alone
+  while (const dirent* entry = readdir(folder.get())) {  // The stream is ours alone.
     const std::string name = static_cast<const char*>(entry->d_name);
     struct stat facts{};
     if (!name.ends_with(kSuffix) || fstatat(dirfd(folder.get()), name.c_str(), &facts, AT_SYMLINK_NOFOLLOW) != 0)

@@ -127,7 +127,7 @@ Compiled load_kernel(KernelState& state, const Source& source, bool may_cache) {
       state.loaded = compiler->load(*cached);
       state.from_cache = true;
       return std::move(*cached);
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a driver may change without changing its version
+    } catch (const Error&) {  // A driver may change without changing its version.
     }
   }
   Compiled compiled = compiler->compile(source);

@@ -26,7 +26,7 @@ void LiveState::note_launch(const Event& event) {
   // Forgets those that have ended, but not one that failed, nor the last.
   try {
     static_cast<void>(kernels_have_ended());
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): `finish` reports it
+  } catch (const Error&) {  // `finish` reports it.
   }
 }
 
@@ -66,7 +66,7 @@ void LiveState::mark_own_launches() noexcept {
     const Event event = share_event(device_, memory_->opened().context->record_all());
     lock.lock();
     kernels_.push_back(event);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a context that has failed runs no kernels
+  } catch (const std::exception&) {  // A context that has failed runs no kernels.
   }
 }
 
@@ -122,6 +122,10 @@ void LiveState::finish(const Stream& stream, std::span<LiveState* const> states,
     return Deadline(timeout);
   });
 
+  for (LiveState* state : live) {
+    const std::scoped_lock lock(state->mutex_);
+    ++state->finishers_;
+  }
   Failure first;
   const auto give_up = [&](Clock::time_point when) {
     first = {std::current_exception(), when};
@@ -137,6 +141,10 @@ void LiveState::finish(const Stream& stream, std::span<LiveState* const> states,
   give_a_moment(live);
   for (LiveState* state : live) {
     Failure failure = state->end_run();
+    {
+      const std::scoped_lock lock(state->mutex_);
+      --state->finishers_;
+    }
     if (failure.error && (!first.error || failure.when < first.when)) std::swap(first, failure);
   }
   release_detached();

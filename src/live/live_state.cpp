@@ -14,6 +14,8 @@
 namespace gpuferry::detail {
 namespace {
 
+thread_local LiveState* served_here = nullptr;
+
 using namespace std::chrono_literals;
 
 LiveOptions checked(const LiveOptions& options) {
@@ -90,7 +92,13 @@ KernelHandle LiveState::handle() {
     self->start();
   };
   handle.after_launch = [weak = weak_from_this()](const Stream& /*stream*/, const Event& event) {
-    if (const auto self = weak.lock()) self->note_launch(event);
+    const auto self = weak.lock();
+    if (!self) return;
+    self->note_launch(event);
+    const std::scoped_lock lock(self->mutex_);
+    self->refuse_while_finishing();
+    if (!self->is_live())
+      fail(ErrorCode::InvalidArgument, "another thread finished the {} during this launch", self->shape_.name);
   };
   return handle;
 }
@@ -101,6 +109,7 @@ void LiveState::start(bool is_own_launch) {
   const std::scoped_lock run_lock(run_mutex_);
   std::unique_lock lock(mutex_);
   if (is_closed_) fail(ErrorCode::InvalidArgument, "the {} has been destroyed", shape_.name);
+  refuse_while_finishing();
   if (is_abandoned_ || !is_live()) {
     lock.unlock();
     if (!is_quiet()) {
@@ -111,6 +120,11 @@ void LiveState::start(bool is_own_launch) {
     lock.lock();
   }
   has_own_launches_ = has_own_launches_ || is_own_launch;
+}
+
+void LiveState::refuse_while_finishing() const {
+  if (finishers_ > 0)
+    fail(ErrorCode::InvalidArgument, "another thread is finishing the {}; launch after that", shape_.name);
 }
 
 void LiveState::begin_run() {
@@ -142,7 +156,12 @@ void LiveState::begin_run() {
   changed_.notify_all();
 }
 
+void LiveState::note_handler_progress() noexcept {
+  if (served_here != nullptr) served_here->note_progress();
+}
+
 void LiveState::run_thread(std::size_t thread) {
+  served_here = this;
   is_handler_thread = true;
   Reserve::of_thread = reserve_.get();
   std::unique_lock lock(mutex_);

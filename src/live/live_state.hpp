@@ -70,6 +70,9 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
     if (!has_progressed_.load(std::memory_order_relaxed)) has_progressed_.store(true, std::memory_order_relaxed);
   }
 
+  /// The same for the object that this thread serves, if any.
+  static void note_handler_progress() noexcept;
+
   /// Whether the kernels that the run is known to have so far have all ended; false if it knows of none. Calls the
   /// driver, and throws `Driver` if one has failed.
   [[nodiscard]] bool kernels_have_ended();
@@ -112,6 +115,7 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   void run_thread(std::size_t thread);
   void serve_run(std::size_t thread);
   void note_launch(const Event& event);
+  void refuse_while_finishing() const;
   void begin_draining();
   [[nodiscard]] bool is_serving();
 
@@ -157,6 +161,7 @@ class LiveState : public std::enable_shared_from_this<LiveState> {
   std::size_t threads_serving_ = 0;
   bool is_closed_ = false;
   bool has_own_launches_ = false;
+  int finishers_ = 0;  ///< Threads in `finish`. A kernel that joined the run now might never be served.
   /// `finish` has reported the run's error, but a kernel or a handler would not end.
   bool is_abandoned_ = false;
   Failure failure_;

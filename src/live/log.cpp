@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "core/fail.hpp"
+#include "live/live_state.hpp"
 
 namespace gpuferry {
 namespace {
@@ -36,6 +37,7 @@ RawChannel::RawCallback formatting(Log::Sink sink) {
     for (const std::string_view message : messages) {
       if (sink) {
         sink(format_log_message(message));
+        detail::LiveState::note_handler_progress();
       } else {
         lines += format_log_message(message) + '\n';
       }

@@ -114,7 +114,7 @@ Progress::Progress(const Device& device, const ProgressOptions& options)
     : LiveObject(detail::in_operation("Progress", device.name(),
                                       [&] { return std::make_shared<detail::ProgressState>(device, options); })) {}
 
-// NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): the constructor made it
+// The constructor made it.
 std::uint64_t Progress::count() const { return static_cast<detail::ProgressState&>(state()).count(); }
 
 }  // namespace gpuferry

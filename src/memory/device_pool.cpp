@@ -29,7 +29,7 @@ DevicePool::~DevicePool() {
     trim();
     Pacer pacer{Deadline(kPatience)};
     while (shrink(0)) pacer.idle();
-  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  } catch (...) {  // Patience has run out, or the context has failed.
   }
 }
 
@@ -91,7 +91,7 @@ void DevicePool::release(DeviceBlock block, std::optional<std::vector<DriverEven
     }
     fence_the_unfenced();
     if (shrink(limit_)) sweep_in_background();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a later call frees it
+  } catch (const std::exception&) {  // A later call frees it.
   }
 }
 
@@ -107,7 +107,7 @@ void DevicePool::fence_the_unfenced() {
   lock.unlock();
   try {
     entry.fences.push_back(context_->record_all());
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): they stay unfenced
+  } catch (const Error&) {  // They stay unfenced.
   }
   lock.lock();
   if (entry.fences.empty()) {

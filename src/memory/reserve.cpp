@@ -28,7 +28,7 @@ class ReservedStorage final : public Storage {
       add_users(users);
       users.record(*device().state().open().context, fences);
       reserve_->release(range_, std::move(fences));
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the range is never used again
+    } catch (const std::exception&) {  // The range is never used again.
     }
   }
 

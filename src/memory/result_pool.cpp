@@ -71,7 +71,7 @@ void ResultPool::give_back(Lease lease) noexcept {
       cached_bytes_ -= evicted.emplace_back(std::move(cached_.front())).block.size();
       cached_.pop_front();
     }
-  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the block is freed instead of cached
+  } catch (const std::bad_alloc&) {  // The block is freed instead of cached.
   }
 }
 

@@ -108,7 +108,7 @@ class OwnedStorage final : public Storage {
       held->mark();
       ends_promptly(held->fences);
       detach(std::move(held));
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the owner is released at once
+    } catch (const std::bad_alloc&) {  // The owner is released at once.
     }
   }
 

@@ -39,7 +39,7 @@ void StreamPool::give_back(NativeStream stream) noexcept {
       entries_.push_back(std::move(entry));
       return;
     }
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a stream that cannot be pooled is destroyed
+  } catch (const std::exception&) {  // A stream that cannot be pooled is destroyed.
   }
   context_->release_stream(stream);
 }

@@ -12,7 +12,7 @@ namespace gpuferry::detail {
 namespace {
 
 void gather_and_scatter(const Piece& piece, ByteRange output) {
-  std::array<std::byte, 16384> dense;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::byte, 16384> dense;
   for (std::size_t at = output.begin; at < output.end; at += dense.size()) {
     const ByteRange range{at, std::min(output.end, at + dense.size())};
     gather(*piece.source_layout, piece.source.pointer(), dense.data(), range);

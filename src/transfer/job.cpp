@@ -74,7 +74,7 @@ bool Job::drive() {
 bool Job::copy_one_part() noexcept {
   std::size_t part = next_part_.load(std::memory_order_relaxed);
   std::size_t open = 0;
-  do {  // NOLINT(cppcoreguidelines-avoid-do-while)
+  do {
     open = open_parts_.load(std::memory_order_acquire);
     if (part >= open) return false;
   } while (!next_part_.compare_exchange_weak(part, part + 1, std::memory_order_relaxed));

@@ -15,7 +15,7 @@ DriverEvent mark_end(OpenDevice* device, const StreamPool::Lease& stream) noexce
   } catch (const std::exception&) {
     try {
       device->context->finish(stream.get());
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a dead context runs nothing
+    } catch (const std::exception&) {  // A dead context runs nothing.
     }
     return {};
   }

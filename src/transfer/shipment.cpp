@@ -232,7 +232,7 @@ void Shipment::give_up() noexcept {
         if (!job->cancel(std::chrono::milliseconds(100))) job->leave_to_workers();
       }
       return;
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): with no worker, we must wait
+    } catch (const std::exception&) {  // With no worker, we must wait.
     }
   }
   cancel();

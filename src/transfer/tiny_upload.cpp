@@ -19,7 +19,7 @@ TinyUpload::TinyUpload(OpenDevice& device, const Piece& piece, Clock::time_point
 TinyUpload::~TinyUpload() {
   try {
     if (stream_) device_.context->finish(stream_.get());
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): another error is on its way to the caller
+  } catch (const std::exception&) {  // Another error is on its way to the caller.
   }
 }
 

@@ -59,7 +59,6 @@ TEST_F(CudaGuest, LeavesTheHostsOwnContextCurrentAndIntact) {
     survivor = to_host(to_device(Tensor::borrow(bytes), adopted));
     EXPECT_EQ(adopted.native_context(), own);
     EXPECT_TRUE(holds(to_device(to_device(Tensor::borrow(bytes), adopted), Device("cuda")), bytes));
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     EXPECT_TRUE(holds(Tensor::adopt(adopted, reinterpret_cast<void*>(seven), DType(), {1}), Bytes{7}));
   }
   std::uint8_t value = 0;

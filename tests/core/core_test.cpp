@@ -105,6 +105,29 @@ TEST(Workers, RunEachIndexOnceAndRethrow) {
   }));
 }
 
+TEST(Workers, SleepWhenIdle) {
+  WorkerPool pool(4);
+  pool.parallel_for(100, [](std::size_t) {});
+  // A worker that spins is never asleep, and one that polls keeps being switched to.
+  const auto snapshot = [] {
+    std::string all;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::ifstream status(task.path() / "status");
+      std::string line;
+      if (!std::getline(status, line) || line != "Name:\tgpuferry") continue;
+      while (std::getline(status, line)) {
+        if (line.starts_with("State:") || line.starts_with("voluntary")) all += line;
+      }
+    }
+    return all;
+  };
+  EXPECT_TRUE(test::eventually([&] {
+    const std::string before = snapshot();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return !before.empty() && before.find("running") == std::string::npos && snapshot() == before;
+  }));
+}
+
 TEST(Workers, SeeAnUnattendedTaskThroughAndThenLetGoOfIt) {
   struct Slow final : Task {
     Step step() noexcept override {

@@ -160,7 +160,7 @@ TEST(OpenClMessages, GetTheUsersLinesBackFromACompilerThatCountsTheWholeText) {
 struct Sample {
   std::int8_t tag;
   double weight;
-  float place[2];  // NOLINT(modernize-avoid-c-arrays)
+  float place[2];
 };
 
 TEST(RecordTypes, MakeATableOfTheirFields) {

@@ -93,6 +93,25 @@ TEST_P(LiveObjects, AHandlerThatWillNotReturnDoesNotHoldFinish) {
   EXPECT_EQ(values_of<int64_t>(again)[0], 1);
 }
 
+TEST_P(LiveObjects, ALaunchThatOverlapsFinishIsRefused) {
+  static std::atomic<bool> is_finishing;
+  is_finishing = false;
+  Turnstile turnstile;
+  const Lookup function(device(), turnstile.handler());
+  const Tensor out = launch(function);
+  const Stream queue = stream();
+  std::jthread finisher([&] {
+    const InterruptScope scope([] { is_finishing = true; });
+    finish(queue, function);
+  });
+  while (!is_finishing) std::this_thread::yield();
+  EXPECT_TRUE(fails(ErrorCode::InvalidArgument, "another thread is finishing",
+                    [&] { ask().launch({.grid = 1, .block = 1}, function, out, int64_t{1}); }));
+  turnstile.open();
+  finisher.join();
+  EXPECT_EQ(values_of<int64_t>(out)[0], 1);
+}
+
 /// A CPU device copies with the threads that run kernels.
 bool copies_while_kernels_run(const Device& device) {
   return device.info().is_gpu || std::thread::hardware_concurrency() > 1;

@@ -21,7 +21,7 @@ Tensor bytes_on(const Device& device, std::size_t size, MemoryKind kind = Memory
 
 TEST(FreeSpace, BlocksNeverOverlapAndAllComeBack) {
   detail::FreeSpace space(2 * kMiB);
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(1);
   std::map<std::byte*, std::size_t> live;
   std::uintptr_t next_segment = 2 * kMiB;
   std::size_t added = 0;
@@ -37,7 +37,7 @@ TEST(FreeSpace, BlocksNeverOverlapAndAllComeBack) {
     if (!block) {
       // Segments lie end to end, so that joining across their borders would show.
       const std::size_t segment = space.segment_size(size);
-      block = space.add_and_take({reinterpret_cast<void*>(next_segment), segment}, size);  // NOLINT(*-int-to-ptr)
+      block = space.add_and_take({reinterpret_cast<void*>(next_segment), segment}, size);
       next_segment += segment;
       added += segment;
     }

@@ -116,7 +116,7 @@ TEST(CallProtocol, StringsOfEveryLengthArriveWhole) {
   Rig rig(kStrings, 2);
   std::atomic<std::size_t> sent{0};
   on_threads(3, [&](gf_u64 thread) {
-    std::mt19937 random(thread);  // NOLINT(cert-msc51-cpp)
+    std::mt19937 random(thread);
     for (std::size_t size = thread; size < 1300; size += size < 15 ? 1 : 3) {
       std::string request(size, 0);
       for (char& byte : request) byte = static_cast<char>(random());

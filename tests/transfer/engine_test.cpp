@@ -190,7 +190,7 @@ TEST(Engine, ExitWaitsForTheWorkersToLeaveACallersMemory) {
         ++rounds;
     }).detach();
     eventually([] { return rounds > 0; });
-    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    std::exit(0);
   };
   for (int round = 0; round < 5; ++round) EXPECT_EXIT(exit_during_a_transfer(), testing::ExitedWithCode(0), "");
 }

@@ -167,7 +167,7 @@ TEST_P(Ordering, AStalledTransferEndsByCancelTimeoutOrInterrupt) {
 
   struct Interrupt {};
   {
-    const InterruptScope scope([] { throw Interrupt(); });  // NOLINT(hicpp-exception-baseclass)
+    const InterruptScope scope([] { throw Interrupt(); });
     EXPECT_THROW(to_host(data.tensor, Tensor::borrow(out), {.stream = data.stream}), Interrupt);
   }
   data.stall.release();

@@ -18,9 +18,7 @@ namespace {
 constexpr End kGpu{.is_device = true, .slot_size = 8 * kMiB};
 constexpr End kIntegrated{.is_device = true, .copies_directly = true, .slot_size = 8 * kMiB};
 
-Address at(std::uintptr_t base, std::size_t offset = 0) {
-  return {reinterpret_cast<void*>(base << 40U), offset};  // NOLINT(performance-no-int-to-ptr)
-}
+Address at(std::uintptr_t base, std::size_t offset = 0) { return {reinterpret_cast<void*>(base << 40U), offset}; }
 
 Situation between(End source, End target, Pinning pinning = Pinning::None) {
   return {.source = source,

@@ -41,7 +41,7 @@ class CudaContext final : public Context {
 
   void* allocate(std::size_t size) override {
     const Scope scope(api_, context_);
-    return reinterpret_cast<void*>(memory_.allocate(size));  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(memory_.allocate(size));
   }
 
   void free(void* base, std::size_t size) noexcept override {
@@ -76,7 +76,7 @@ class CudaContext final : public Context {
     const Scope scope(api_, context_);
     CUdeviceptr address = 0;
     check(api_.host_device_pointer(&address, data, 0), "mapping pinned memory");
-    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<void*>(address);
   }
 
   Pinning pinning(const std::byte* data, std::size_t size) override {

@@ -110,14 +110,14 @@ std::vector<Parameter> parse_signature(const std::string& symbol, const Source& 
 }
 
 std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one
+  const char* value = std::getenv(name);  // We never set one.
   return value == nullptr ? "" : value;
 }
 
 std::string find_library(int driver_major) {
   if (std::string chosen = variable("GPUFERRY_NVRTC"); !chosen.empty()) {
     if (dlopen(chosen.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr) return chosen;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps the message for each thread
+    // Glibc keeps the message for each thread.
     fail(ErrorCode::Unsupported, "GPUFERRY_NVRTC names a library that does not load: {}", dlerror());
   }
   std::vector<std::string> folders{""};
@@ -142,7 +142,7 @@ std::string find_library(int driver_major) {
 /// NVRTC asks for this companion by its bare name, which finds nothing outside the library path.
 void load_builtins(const std::string& folder) {
   glob_t found{};
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): only ~ makes it unsafe
+  // Only ~ makes it unsafe.
   if (glob((folder + "/libnvrtc-builtins.so.*").c_str(), 0, nullptr, &found) == 0) {
     for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) dlopen(path, RTLD_NOW | RTLD_LOCAL);
   }
