@@ -18,7 +18,14 @@
 namespace gpuferry {
 namespace detail {
 
-struct KernelState {
+struct KernelState final : Detachable {
+  KernelState(Device on, std::string_view entry, Stream queue)
+      : device(std::move(on)), name(entry), stream(std::move(queue)) {}
+
+  /// Unloading may wait for running kernels, so a dropped kernel stays until none can be waiting for the host.
+  [[nodiscard]] bool has_ended() const noexcept override { return !device.state().if_open()->context->is_live(); }
+  void cancel() noexcept override {}
+
   Device device;
   std::string name;
   Stream stream;  ///< The device's default one, which on OpenCL lives only while it is held.
@@ -178,7 +185,9 @@ Kernel::Kernel(const Device& device, std::string_view source, std::string_view n
     const detail::Source whole{source, name, options.file_name, options.flags, detail::device_headers()};
     detail::check_source(whole);
     detail::refuse_beside_live_kernels(device);
-    auto state = std::make_shared<detail::KernelState>(detail::KernelState{device, std::string(name), stream});
+    std::shared_ptr<detail::KernelState> state(new detail::KernelState(device, name, stream), [](auto* dropped) {
+      detail::detach(std::unique_ptr<detail::Detachable>(dropped));
+    });
     detail::Compiled compiled = detail::load_kernel(*state, whole, options.cache);
     state->log = std::move(compiled.log);
     state->parameters = std::move(compiled.parameters);
