@@ -22,7 +22,7 @@ void expect_whole_names(const arrow::FieldVector& fields) {
       fail(ErrorCode::Unsupported,
            "from_arrow: the field name {} has a NUL, which the Arrow C interface "
            "cannot carry",
-           detail::quoted(field->name()));
+           detail::in_quotes(field->name()));
     }
     const arrow::DataType* type = field->type().get();
     if (type->id() == arrow::Type::DICTIONARY) {

@@ -75,7 +75,7 @@ Format output_format(const std::filesystem::path& path) {
   if (extension == ".arrows" || extension == ".stream") return Format::IpcStream;
   if (std::ranges::find(kUnwritten, extension) != kUnwritten.end()) {
     fail(ErrorCode::Unsupported, "write({}): {} files cannot be written; end the name in .parquet, .arrow or .arrows",
-         detail::quoted(path.native()), extension);
+         detail::in_quotes(path.native()), extension);
   }
   return Format::IpcFile;
 }

@@ -35,8 +35,8 @@ class Batches {
     for (int index = 0; index < batch->num_columns(); ++index) {
       const arrow::Status status = batch->column(index)->ValidateFull();
       if (status.ok()) continue;
-      step_.check(status.WithMessage("column ", detail::quoted(batch->column_name(index)), ", in the batch from row ",
-                                     rows_, ": ", status.message()));
+      step_.check(status.WithMessage("column ", detail::in_quotes(batch->column_name(index)),
+                                     ", in the batch from row ", rows_, ": ", status.message()));
     }
     if (batch->num_rows() < 0 || __builtin_add_overflow(rows_, batch->num_rows(), &rows_)) {
       step_.check(arrow::Status::Invalid("a batch claims ", batch->num_rows(), " rows"));

@@ -44,7 +44,7 @@ struct Step {
 /// Runs the body of a public call, and puts the operation and the file in front of its errors.
 template <class Body>
 decltype(auto) on_file(std::string_view operation, const std::filesystem::path& path, const Body& body) {
-  return in_operation(operation, detail::quoted(path.native()), body);
+  return in_operation(operation, detail::in_quotes(path.native()), body);
 }
 
 }  // namespace gpuferry::detail

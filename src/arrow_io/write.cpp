@@ -75,7 +75,7 @@ std::shared_ptr<arrow::Table> with_shared_dictionaries(const arrow::Table& table
     if (std::ranges::adjacent_find(chunks, differ) == chunks.end()) continue;
     const std::string words =
         fmt::format("the dictionaries of column {} cannot be joined for an IPC file, but .arrows can hold them",
-                    detail::quoted(table.field(static_cast<int>(index))->name()));
+                    detail::in_quotes(table.field(static_cast<int>(index))->name()));
     columns[index] =
         Step{ErrorCode::Unsupported, words}.take(arrow::DictionaryUnifier::UnifyChunkedArray(columns[index]));
   }
@@ -111,7 +111,7 @@ arrow::Status check_parquet_keeps(const arrow::Table& table) {
   for (int index = 0; index < table.num_columns(); ++index) {
     for (const auto& chunk : table.columns()[index]->chunks()) {
       if (has_null_fixed_list(*chunk->data(), /*under_null=*/false)) {
-        return arrow::Status::Invalid("column ", detail::quoted(table.field(index)->name()),
+        return arrow::Status::Invalid("column ", detail::in_quotes(table.field(index)->name()),
                                       " has a null in place of a fixed-size list");
       }
     }

@@ -91,7 +91,7 @@ void fail_to_compile(const Source& source, std::string_view log) {
     const bool is_shown = i + 1 < messages.size() && messages[i + 1].find(text) != std::string_view::npos;
     if (!is_shown) report += fmt::format("\n    {}", text);
   }
-  fail(ErrorCode::InvalidArgument, "{} does not compile:{}", quoted(source.entry), report);
+  fail(ErrorCode::InvalidArgument, "{} does not compile:{}", in_quotes(source.entry), report);
 }
 
 std::vector<std::string_view> lines_of(std::string_view text) {

@@ -74,7 +74,7 @@ DType DType::parse(std::string_view name) {
     if (type.bits != 0 && type.lanes != 0) return type;
   }
   detail::fail(ErrorCode::Unsupported, "{} is not an element type; names look like float32, int64, bfloat16 or bool",
-               detail::quoted(name));
+               detail::in_quotes(name));
 }
 
 }  // namespace gpuferry

@@ -49,7 +49,7 @@ std::string format_bytes(std::uint64_t bytes) {
   return fmt::format("{:.2f} EiB", value / 1024);
 }
 
-std::string quoted(std::string_view name) {
+std::string in_quotes(std::string_view name) {
   constexpr std::size_t kLongest = 200;
   std::string text = "'";
   while (!name.empty() && text.size() < kLongest) {

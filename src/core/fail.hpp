@@ -36,6 +36,6 @@ decltype(auto) in_operation(std::string_view operation, std::string_view device,
 std::string format_bytes(std::uint64_t bytes);
 
 /// A name from a user's data, in quotes, with control characters and invalid UTF-8 escaped, and cut if very long.
-std::string quoted(std::string_view name);
+std::string in_quotes(std::string_view name);
 
 }  // namespace gpuferry::detail

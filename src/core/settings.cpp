@@ -16,7 +16,7 @@ std::string_view variable(const char* name) {
 }
 
 [[noreturn]] void reject(const char* name, std::string_view expected) {
-  fail(ErrorCode::InvalidArgument, "{} is {}, but must be {}", name, quoted(variable(name)), expected);
+  fail(ErrorCode::InvalidArgument, "{} is {}, but must be {}", name, in_quotes(variable(name)), expected);
 }
 
 std::optional<std::size_t> read_size(const char* name) {

@@ -74,7 +74,7 @@ DiskCache DiskCache::from_environment() {
   const std::string limit_text = variable("GPUFERRY_CACHE_LIMIT");
   const std::optional<std::size_t> limit = limit_text.empty() ? kDefaultLimit : parse_size(limit_text);
   if (!limit) {
-    fail(ErrorCode::InvalidArgument, "GPUFERRY_CACHE_LIMIT is {}, not a size such as 256M", quoted(limit_text));
+    fail(ErrorCode::InvalidArgument, "GPUFERRY_CACHE_LIMIT is {}, not a size such as 256M", in_quotes(limit_text));
   }
   if (std::string chosen = variable("GPUFERRY_CACHE_DIR"); !chosen.empty()) return {std::move(chosen), *limit};
   if (const std::string base = variable("XDG_CACHE_HOME"); base.starts_with('/')) return {base + "/gpuferry", *limit};

@@ -116,7 +116,7 @@ void check_source(const Source& source) {
   const auto check = [](const char* what, std::string_view text, std::string_view forbidden) {
     const std::size_t at = std::min(text.find('\0'), text.find_first_of(forbidden));
     if (at == std::string_view::npos) return;
-    fail(ErrorCode::InvalidArgument, "{} has the character {} at byte {}", what, quoted(text.substr(at, 1)), at);
+    fail(ErrorCode::InvalidArgument, "{} has the character {} at byte {}", what, in_quotes(text.substr(at, 1)), at);
   };
   check("the source", source.text, "");
   check("the kernel's name", source.entry, "\n");

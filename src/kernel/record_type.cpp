@@ -12,7 +12,7 @@ namespace gpuferry {
 namespace {
 
 using detail::fail;
-using detail::quoted;
+using detail::in_quotes;
 
 std::size_t items_in(const RecordField& field) { return std::max<std::size_t>(field.length, 1); }
 
@@ -26,7 +26,7 @@ const char* arrow_format(const RecordField& field) {
       kind < kFormats.size() && type.lanes == 1 && std::has_single_bit(type.bits) && type.bits >= 8 && type.bits <= 64;
   const char* format = is_plain ? kFormats.at(kind).at(std::countr_zero(type.item_size())) : nullptr;
   if (format == nullptr) {
-    fail(ErrorCode::Unsupported, "the field {} is {}, which Arrow lacks", quoted(field.name), type.name());
+    fail(ErrorCode::Unsupported, "the field {} is {}, which Arrow lacks", in_quotes(field.name), type.name());
   }
   return format;
 }
@@ -103,11 +103,11 @@ Node& add_node(Nodes& nodes, Node made, std::size_t length, std::span<Node* cons
 
 void check_field(const RecordField& field, std::size_t size) {
   if (field.dtype.packed() || field.dtype.item_size() == 0) {
-    fail(ErrorCode::InvalidArgument, "the field {} is not a whole number of bytes", quoted(field.name));
+    fail(ErrorCode::InvalidArgument, "the field {} is not a whole number of bytes", in_quotes(field.name));
   }
   if (field.offset > size || items_in(field) > (size - field.offset) / field.dtype.item_size()) {
     fail(ErrorCode::InvalidArgument, "the field {} at offset {} does not lie in a record of {} bytes",
-         quoted(field.name), field.offset, size);
+         in_quotes(field.name), field.offset, size);
   }
 }
 
@@ -124,7 +124,7 @@ RecordType::RecordType(std::size_t size, std::size_t alignment, std::vector<Reco
       fail(ErrorCode::InvalidArgument, "the field at offset {} has no name", field.offset);
     }
     if (std::ranges::count(fields_, field.name, &RecordField::name) > 1) {
-      fail(ErrorCode::InvalidArgument, "two fields are named {}", quoted(field.name));
+      fail(ErrorCode::InvalidArgument, "two fields are named {}", in_quotes(field.name));
     }
   }
 }
@@ -146,7 +146,7 @@ Table RecordType::to_table(std::span<const std::byte> records) const {
     columns.push_back(
         field.length == 0 ? leaf[0] : &add_node(*nodes, {fmt::format("+w:{}", field.length), field.name}, count, leaf));
   }
-  const Node& root = add_node(*nodes, {"+s", ""}, count, columns);
+  const Node root = add_node(*nodes, {"+s", ""}, count, columns);
   ArrowSchema schema = root.schema;
   ArrowArray array = root.array;
   auto for_schema = std::make_unique<std::shared_ptr<Nodes>>(nodes);

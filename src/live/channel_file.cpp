@@ -39,7 +39,7 @@ class ChannelFile {
 
  private:
   [[noreturn]] void fail_to(const char* verb, int error) const {
-    fail(ErrorCode::Io, "cannot {} {}: {}", verb, quoted(std::string_view(name_)),
+    fail(ErrorCode::Io, "cannot {} {}: {}", verb, in_quotes(std::string_view(name_)),
          std::generic_category().message(error));
   }
 

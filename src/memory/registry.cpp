@@ -72,7 +72,7 @@ const Device& find(std::string_view name) {
   }
   if (backend == kBackends.end() || index < 0) {
     fail(ErrorCode::InvalidArgument, "{} is not a device; names look like cuda, cuda:1, opencl:0 or cpu",
-         detail::quoted(name));
+         detail::in_quotes(name));
   }
   return find(*backend, index);
 }

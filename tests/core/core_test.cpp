@@ -72,9 +72,9 @@ TEST(DTypes, NamesRoundTrip) {
 }
 
 TEST(Messages, QuoteNamesAsPlainText) {
-  EXPECT_EQ(detail::quoted("pr\xc3\xa9x"), "'pr\xc3\xa9x'");
-  EXPECT_EQ(detail::quoted("a\x1b[\xff\xc2\x9b"), R"('a\x1b[\xff\xc2\x9b')");
-  EXPECT_TRUE(detail::quoted(std::string(1000, 'x')).ends_with("x'..."));
+  EXPECT_EQ(detail::in_quotes("pr\xc3\xa9x"), "'pr\xc3\xa9x'");
+  EXPECT_EQ(detail::in_quotes("a\x1b[\xff\xc2\x9b"), R"('a\x1b[\xff\xc2\x9b')");
+  EXPECT_TRUE(detail::in_quotes(std::string(1000, 'x')).ends_with("x'..."));
 }
 
 TEST(CopyStreaming, CopiesExactlyItsRangeAtAnyAlignment) {

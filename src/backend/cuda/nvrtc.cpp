@@ -231,7 +231,7 @@ Compiled Nvrtc::compile(const Source& source, int chip) const {
     const auto lines = lines_of(compiled.log);
     const auto first = std::ranges::find_if(lines, [](auto line) { return line.find("error") != line.npos; });
     if (first != lines.end() && first->starts_with("__nv_name_map")) {
-      fail(ErrorCode::InvalidArgument, "the source has no kernel named {} ({})", quoted(entry),
+      fail(ErrorCode::InvalidArgument, "the source has no kernel named {} ({})", in_quotes(entry),
            first->substr(first->find("error")));
     }
     fail_to_compile(source, compiled.log.empty() ? api.error_text(result) : compiled.log);

@@ -66,7 +66,7 @@ class OpenClCompiler final : public Compiler {
     Compiled compiled{.symbol = std::string(source.entry), .log = with_original_lines(log_of(program.get()), text)};
     if (status == CL_BUILD_PROGRAM_FAILURE) fail_to_compile(source, compiled.log);
     if (status == CL_INVALID_BUILD_OPTIONS) {
-      fail(ErrorCode::InvalidArgument, "the compiler refuses the flags {}: {}", quoted(flags), compiled.log);
+      fail(ErrorCode::InvalidArgument, "the compiler refuses the flags {}: {}", in_quotes(flags), compiled.log);
     }
     check(status, "compiling the kernel");
     OwnedKernel kernel(driver().create_kernel(program.get(), compiled.symbol.c_str(), &status));
@@ -75,8 +75,8 @@ class OpenClCompiler final : public Compiler {
       kernel.reset(driver().create_kernel(program.get(), compiled.symbol.c_str(), &status));
     }
     if (status == CL_INVALID_KERNEL_NAME) {
-      fail(ErrorCode::InvalidArgument, "the source has no kernel named {}, only {}", quoted(source.entry),
-           quoted(text_info(kernel_driver().program_info, program.get(), CL_PROGRAM_KERNEL_NAMES)));
+      fail(ErrorCode::InvalidArgument, "the source has no kernel named {}, only {}", in_quotes(source.entry),
+           in_quotes(text_info(kernel_driver().program_info, program.get(), CL_PROGRAM_KERNEL_NAMES)));
     }
     check(status, "compiling the kernel");
     compiled.parameters = read_parameters(kernel.get());

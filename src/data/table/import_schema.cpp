@@ -66,7 +66,7 @@ class SchemaImporter {
     if (source.format == nullptr) place.reject("its format is null");
     const std::string_view text = source.format;
     const auto format = parse_format(text);
-    if (!format) place.reject("{} is not an Arrow format", quoted(text));
+    if (!format) place.reject("{} is not an Arrow format", in_quotes(text));
 
     Field& field = schema_->fields[index];
     field.format = schema_->store(text);
@@ -78,7 +78,7 @@ class SchemaImporter {
 
     const std::int64_t expected = text.front() == '+' ? expected_children(place, source) : 0;
     if (source.n_children != expected) {
-      place.reject("the format {} needs {} children, not {}", quoted(text), expected, source.n_children);
+      place.reject("the format {} needs {} children, not {}", in_quotes(text), expected, source.n_children);
     }
     field.first_child = static_cast<std::uint32_t>(sources_.size());
     if (source.dictionary != nullptr) {
@@ -96,7 +96,7 @@ class SchemaImporter {
     if (field.layout == Layout::Struct) return source.n_children;
     if (!is_union(field.layout)) return field.layout == Layout::RunEnd ? 2 : 1;
     const auto ids = parse_type_ids(source.format);
-    if (!ids) place.reject("the type ids in {} must be distinct, and from 0 to 127", quoted(source.format));
+    if (!ids) place.reject("the type ids in {} must be distinct, and from 0 to 127", in_quotes(source.format));
     std::string map(256, static_cast<char>(kNoChild));
     for (std::size_t child = 0; child < ids->size(); ++child) map[(*ids)[child]] = static_cast<char>(child);
     field.type_map = schema_->store(map);

@@ -18,11 +18,11 @@ std::string describe(const SchemaState& schema, std::uint32_t index) {
   const std::string_view name = schema.view(schema.fields[index].name);
   std::string words = "the column";
   if (!name.empty()) {
-    words = "column " + quoted(name);
+    words = "column " + in_quotes(name);
   } else if (schema.is_table) {
     words = fmt::format("column {}", index - 1);
   }
-  return path.empty() ? words : words + ", field " + detail::quoted(path);
+  return path.empty() ? words : words + ", field " + detail::in_quotes(path);
 }
 
 }  // namespace

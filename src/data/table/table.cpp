@@ -27,10 +27,10 @@ std::uint32_t field_of(const Frame& frame, std::size_t index) {
   constexpr std::size_t kShown = 20;
   std::string known;
   for (std::size_t index = 0; index < std::min(column_count(frame), kShown); ++index) {
-    known += (index == 0 ? "; it has " : ", ") + quoted(column_name(frame, index));
+    known += (index == 0 ? "; it has " : ", ") + in_quotes(column_name(frame, index));
   }
   if (column_count(frame) > kShown) known += fmt::format(" and {} more", column_count(frame) - kShown);
-  fail(ErrorCode::InvalidArgument, "the table has no column {}{}", quoted(name), known);
+  fail(ErrorCode::InvalidArgument, "the table has no column {}{}", in_quotes(name), known);
 }
 
 std::uint32_t field_of(const Frame& frame, std::string_view name) {
@@ -39,7 +39,7 @@ std::uint32_t field_of(const Frame& frame, std::string_view name) {
     if (column_name(frame, index) != name) continue;
     if (found != 0) {
       fail(ErrorCode::InvalidArgument, "columns {} and {} are both named {}: choose by index", found - 1, index,
-           quoted(name));
+           in_quotes(name));
     }
     found = index + 1;
   }
