@@ -4,6 +4,7 @@ import ast
 import copy
 import re
 import textwrap
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,6 +39,8 @@ def docstring(node: Definition, live: Any) -> str:
     """`live` is the extension's object, for a definition of the stub."""
     if live is None:
         return ast.get_docstring(node) or ""
+    if isinstance(live, types.WrapperDescriptorType):  # The interpreter's own words, which vary with its version.
+        return ""
     if signatures := getattr(live, "__nb_signature__", None):
         return signatures[0][1] or ""
     return live.__doc__ or ""
