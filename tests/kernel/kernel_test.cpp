@@ -51,6 +51,16 @@ TEST_P(Kernels, SeesATensorThatStartsInsideItsBuffer) {
   EXPECT_EQ(values_of<float>(out), ramp(5, 3));
 }
 
+TEST_P(Kernels, MayHaveNoParametersOrStandBesideOneThatHasNone) {
+  const std::string source = std::string(kScale) + "\nGF_KERNEL void idle() {}\nGF_KERNEL void still(void) {}";
+  const Stream stream(device());
+  Kernel(device(), source, "idle").launch({.threads = 1, .stream = stream});
+  stream.synchronize();
+  const Tensor out = empty({5}, dtype_of<float>, device());
+  Kernel(device(), source, "scale").launch(5, upload(ramp(5), device()), out, 5, 2);
+  EXPECT_EQ(values_of<float>(out), ramp(5, 0, 2));
+}
+
 TEST_P(Kernels, LaunchesFromManyThreads) {
   const Kernel scale(device(), kScale, "scale");
   const Tensor in = upload(ramp(1000), device());

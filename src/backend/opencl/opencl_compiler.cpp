@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <sstream>
 
 #include "backend/opencl/opencl_kernel.hpp"
 #include "backend/source_text.hpp"
@@ -6,6 +7,11 @@
 namespace gpuferry::detail {
 namespace opencl {
 namespace {
+
+constexpr std::string_view kDescribeParameters = "-cl-kernel-arg-info";
+
+/// With that flag, NVIDIA's assembler refuses a program in which any kernel has no parameters.
+constexpr std::string_view kEmptyDescription = "Parsing error near '}'";
 
 /// The driver's parameter at `index`.
 Parameter read_parameter(cl_kernel kernel, cl_uint index) {
@@ -72,10 +78,13 @@ class OpenClCompiler final : public Compiler {
 
   Compiled compile(const Source& source) override {
     const RunningCompiler running;
-    const std::string text = flatten_for_opencl(source);
+    std::string text = flatten_for_opencl(source);
     const std::string flags = flags_for(source);
     cl_int status = CL_SUCCESS;
-    const OwnedProgram program = build(text, flags, status);
+    OwnedProgram program = build(text, flags, status);
+    if (status == CL_BUILD_PROGRAM_FAILURE && log_of(program.get()).find(kEmptyDescription) != std::string::npos) {
+      program = build_with_bare_kernels(source.entry, text, flags, status);
+    }
     Compiled compiled{.symbol = std::string(source.entry), .log = with_original_lines(log_of(program.get()), text)};
     if (status == CL_BUILD_PROGRAM_FAILURE) fail_to_compile(source, compiled.log);
     if (status == CL_INVALID_BUILD_OPTIONS) {
@@ -122,7 +131,7 @@ class OpenClCompiler final : public Compiler {
 
   /// The newest language that the device has, since older ones lack the atomics that reach the host.
   [[nodiscard]] std::string flags_for(const Source& source) const {
-    std::string flags = "-cl-kernel-arg-info";
+    std::string flags(kDescribeParameters);
     for (const std::string& flag : source.flags) {
       if (!flag.starts_with("-D")) flags += " " + flag;
     }
@@ -137,6 +146,24 @@ class OpenClCompiler final : public Compiler {
     check(status, "compiling the kernel");
     status = driver().build_program(program.get(), 1, &device_, flags.c_str(), nullptr, nullptr);
     return program;
+  }
+
+  /// An entry with no parameters needs no description. Otherwise macros in `text` give one to each kernel that has
+  /// none.
+  OwnedProgram build_with_bare_kernels(std::string_view entry, std::string& text, const std::string& flags,
+                                       cl_int& status) const {
+    OwnedProgram undescribed = build(text, flags.substr(kDescribeParameters.size()), status);
+    if (status != CL_SUCCESS) return undescribed;
+    std::istringstream names(text_info(kernel_driver().program_info, undescribed.get(), CL_PROGRAM_KERNEL_NAMES));
+    std::string macros;
+    for (std::string name; std::getline(names, name, ';');) {
+      const OwnedKernel kernel(driver().create_kernel(undescribed.get(), name.c_str(), &status));
+      check(status, "compiling the kernel");
+      if (info<cl_uint>(kernel_driver().kernel_info, kernel.get(), CL_KERNEL_NUM_ARGS) != 0) continue;
+      if (name == entry) return undescribed;
+      macros += fmt::format("#define {0}(gf_nothing) {0}(int gf_unused)\n", name);
+    }
+    return build(text.insert(0, macros), flags, status);
   }
 
   [[nodiscard]] std::string log_of(cl_program program) const {
@@ -160,8 +187,9 @@ class OpenClCompiler final : public Compiler {
         which =
             fmt::format("__builtin_types_compatible_p({}, {}) ? {} : {}", parameter.type, kNumbers.at(i), i + 2, which);
       }
-      text += fmt::format("__kernel __attribute__((reqd_work_group_size(sizeof({}), {}, 1))) void gf_probe_{}() {{}}\n",
-                          parameter.type, which, unknown.size());
+      text += fmt::format(
+          "__kernel __attribute__((reqd_work_group_size(sizeof({}), {}, 1))) void gf_probe_{}(int n) {{}}\n",
+          parameter.type, which, unknown.size());
       unknown.push_back(&parameter);
     }
     if (unknown.empty()) return;
