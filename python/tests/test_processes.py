@@ -129,3 +129,32 @@ def test_exit_while_another_thread_compiles(accelerator, compiled):
     ctypes.PyDLL(None).exit(0)
     """
     run_python(code, accelerator, compiled)
+
+
+def test_no_compilation_starts_on_another_thread_during_exit(accelerator):
+    code = """
+    import ctypes, os, sys, threading
+    import gpuferry as gf
+
+    device = gf.Device(sys.argv[1])
+    gf.empty(1, "uint8", device)
+    libc = ctypes.CDLL(None)
+    begun, ended = ctypes.create_string_buffer(64), ctypes.create_string_buffer(64)
+    # These run before gpuferry's handler, the last one first.
+    for handler, semaphore in ((libc.sem_wait, ended), (libc.sem_post, begun)):
+        libc.sem_init(semaphore, 0, 0)
+        libc.__cxa_atexit(handler, semaphore, None)
+
+    def compile_during_exit():
+        name = "k" + os.urandom(8).hex()
+        libc.sem_wait(begun)
+        try:
+            gf.Kernel(f"#include <gpuferry/kernel/portable.h>\\nGF_KERNEL void {name}() {{}}", name, device)
+        except gf.Error as error:
+            print(error, flush=True)
+        libc.sem_post(ended)
+
+    threading.Thread(target=compile_during_exit, daemon=True).start()
+    libc.exit(0)
+    """
+    assert "the process is exiting" in run_python(code, accelerator)

@@ -15,8 +15,8 @@ struct Folders {
 };
 
 Folders& folders() {
-  static Folders instance;
-  return instance;
+  static auto* const instance = new Folders;
+  return *instance;
 }
 
 /// The line that a message names as "file:12:" or "file(12)"; 0 if it names none of this file.

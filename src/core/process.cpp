@@ -22,6 +22,11 @@ std::atomic<unsigned> forks{0};
 std::atomic<int> running_calls{0};
 std::atomic<int> running_compilers{0};
 thread_local int own_compilers = 0;  ///< A compiler may itself call `exit`.
+std::atomic<bool> main_is_exiting{false};
+
+constexpr const char* kExiting = "the process is exiting";
+
+bool is_main_thread() { return gettid() == getpid(); }
 
 struct ExitActions {
   std::mutex mutex;
@@ -59,12 +64,13 @@ void shut_down() {
 /// thread's own variables come sooner, and the main thread's run at no other time.
 struct EarlyExit {
   ~EarlyExit() {
+    main_is_exiting = true;
     if (running_compilers > 0) shut_down();
   }
 };
 
 [[gnu::constructor]] void watch_main_thread() {
-  if (gettid() != getpid()) return;
+  if (!is_main_thread()) return;
   thread_local const EarlyExit early;
 }
 
@@ -79,7 +85,7 @@ bool process_is_usable() noexcept { return life.load(std::memory_order_acquire) 
 
 void require_usable_process() {
   if (process_is_usable()) return;
-  if (life == Life::Exiting) fail(ErrorCode::DeviceUnavailable, "the process is exiting");
+  if (life == Life::Exiting) fail(ErrorCode::DeviceUnavailable, kExiting);
   fail(ErrorCode::DeviceUnavailable,
        "this process was forked after gpuferry was first used, and drivers and threads do not survive a fork; "
        "start child processes with spawn");
@@ -93,6 +99,11 @@ RunningCall::~RunningCall() { --running_calls; }
 
 RunningCompiler::RunningCompiler() {
   enter(running_compilers);
+  // Either `EarlyExit` has seen the count, or this sees its flag.
+  if (main_is_exiting && !is_main_thread()) {
+    --running_compilers;
+    fail(ErrorCode::DeviceUnavailable, kExiting);
+  }
   ++own_compilers;
 }
 

@@ -30,7 +30,8 @@ class RunningCall {
 };
 
 /// Marks a call into a compiler, which has exit handlers of its own and crashes if they run beside it. Exit waits for
-/// such calls first, for up to 20 seconds. Throws as `require_usable_process` does.
+/// such calls first, for up to 20 seconds. Throws as `require_usable_process` does, and on other threads as soon as the
+/// main one has called `exit`.
 class RunningCompiler {
  public:
   RunningCompiler();

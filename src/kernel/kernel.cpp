@@ -49,8 +49,8 @@ class LiveKernels {
 };
 
 LiveKernels& live_kernels() {
-  static LiveKernels instance;
-  return instance;
+  static auto* const instance = new LiveKernels;
+  return *instance;
 }
 
 /// A driver may hold a load, and every other thread's calls, until the running kernels end. One that waits for input
@@ -216,7 +216,7 @@ Stream default_stream(const Device& device) {
 
   // Held weakly, since a stream keeps its device open. Whatever a kernel uses holds the queue as well.
   static std::mutex mutex;
-  static std::map<const detail::DeviceState*, std::weak_ptr<detail::StreamState>> queues;
+  static auto& queues = *new std::map<const detail::DeviceState*, std::weak_ptr<detail::StreamState>>;
   const std::scoped_lock lock(mutex);
   std::weak_ptr<detail::StreamState>& known = queues[&device.state()];
   if (auto alive = known.lock()) return Stream(std::move(alive));

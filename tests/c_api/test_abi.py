@@ -47,6 +47,14 @@ def test_the_exported_functions_are_the_declared_ones():
     assert set(re.findall(r" T (gpuferry_\w+)", listing.stdout)) == set(FUNCTIONS)
 
 
+def test_exit_destroys_nothing_that_a_call_on_another_thread_may_use():
+    objects = list((ROOT / "build" / "src").rglob("*.o"))
+    if not objects:
+        pytest.skip("the build's object files are gone")
+    listing = subprocess.run(["nm", "-A", "-u", *objects], capture_output=True, text=True, check=True)
+    assert re.findall(r".* __cxa_atexit", listing.stdout) == [], "a static has a destructor: make it with new"
+
+
 def test_each_function_is_in_the_reference_and_is_tested():
     reference = (ROOT / "docs" / "reference" / "c.md").read_text()
     assert {name for name in FUNCTIONS if f"{name}(" not in reference} == set(), "run python -m scripts.reference"

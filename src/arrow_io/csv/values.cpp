@@ -220,7 +220,7 @@ std::optional<Clock> parse_clock(std::string_view text) {
   std::size_t size = kEpoch.copy(iso.data(), kEpoch.size()) - (text[1] == ':' ? 0 : 1);
   size += text.copy(iso.data() + size, text.size());
   Clock clock{.has_fraction = text.find('.') != std::string_view::npos};
-  static const auto parser = arrow::TimestampParser::MakeISO8601();
+  static const auto& parser = *new auto(arrow::TimestampParser::MakeISO8601());
   if (!(*parser)(iso.data(), size, arrow::TimeUnit::NANO, &clock.nanoseconds, &clock.is_zoned)) return std::nullopt;
   return clock;
 }

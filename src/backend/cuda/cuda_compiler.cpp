@@ -30,7 +30,7 @@ const KernelDriver& kernel_driver() {
 /// context, and is shared by the kernels that have the same code.
 CUmodule module_for(CUcontext context, const std::string& image) {
   static std::mutex mutex;
-  static std::map<std::pair<unsigned long long, std::string>, CUmodule> modules;
+  static auto& modules = *new std::map<std::pair<unsigned long long, std::string>, CUmodule>;
   std::pair<unsigned long long, std::string> key{0, image};
   check(kernel_driver().context_id(context, &key.first), "looking up the context");
   {

@@ -152,8 +152,8 @@ void load_builtins(const std::string& folder) {
 }  // namespace
 
 const Nvrtc& Nvrtc::get(int driver_major) {
-  static const Nvrtc instance(driver_major);
-  return instance;
+  static const auto* const instance = new Nvrtc(driver_major);
+  return *instance;
 }
 
 Nvrtc::Nvrtc(int driver_major) {
