@@ -11,7 +11,7 @@ namespace gpuferry::detail {
 namespace {
 
 constexpr std::size_t kSmallest = 32 * kKiB;
-constexpr std::size_t kClasses = 9;
+constexpr std::size_t kClasses = 6;
 
 /// Free blocks of one power of two. No lock is held, so a fork cannot leave one locked.
 using Shelf = std::array<std::atomic<void*>, 4>;

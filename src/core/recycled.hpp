@@ -6,7 +6,7 @@
 
 namespace gpuferry::detail {
 
-/// Like `operator new` and `operator delete`, but a few blocks of up to 8 MiB, under 64 MiB in all, are kept for reuse.
+/// Like `operator new` and `operator delete`, but a few middle-sized blocks, under 8 MiB in all, are kept for reuse.
 void* take_block(std::size_t size);
 void give_block(void* block, std::size_t size) noexcept;
 
