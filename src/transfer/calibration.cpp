@@ -58,14 +58,14 @@ class Scratch {
   Scratch(const Work& work, bool is_source, std::size_t size)
       : other_(is_source ? work.target : work.source),
         size_(size),
-        is_untouched_(!is_source && work.target_is_untouched) {
+        is_untouched_(!is_source && work.target_is_untouched),
+        places_(size < kMiB ? 1 : std::clamp<std::size_t>(256 * kMiB / size, 1, kRounds)) {
     const Device& device = is_source ? work.source : work.target;
     if (!device.is_cpu()) {
       fixed_ = Storage::allocate(device, size);
     } else if (work.way == Way::Pinned) {
       fixed_ = Storage::allocate_pinned(other_, size);
     } else if (!is_untouched_) {
-      places_ = size < kMiB ? 1 : std::clamp<std::size_t>(256 * kMiB / size, 1, kRounds);
       pages_ = std::make_shared<Pages>(places_ * size, other_.info().numa_node);
       pages_->populate(*other_.state().open().host.workers);
     }
@@ -73,17 +73,19 @@ class Scratch {
 
   StoragePtr next() {
     if (fixed_) return fixed_;
-    if (is_untouched_) pages_ = std::make_shared<Pages>(size_, other_.info().numa_node);
-    return Storage::foreign(Device::cpu(), Address::of(pages_->data() + round_++ % places_ * size_), pages_);
+    const std::size_t place = round_++ % places_;
+    // The kernel would hand back pages that were just freed, so a mapping stays until each of its places is used.
+    if (is_untouched_ && place == 0) pages_ = std::make_shared<Pages>(places_ * size_, other_.info().numa_node);
+    return Storage::foreign(Device::cpu(), Address::of(pages_->data() + place * size_), pages_);
   }
 
  private:
   Device other_;
   std::size_t size_;
   bool is_untouched_;
+  std::size_t places_;
   StoragePtr fixed_;
   std::shared_ptr<Pages> pages_;
-  std::size_t places_ = 1;
   std::size_t round_ = 0;
 };
 
