@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "backend/context.hpp"
+#include "core/deadline.hpp"
 
 namespace gpuferry::detail {
 
@@ -13,6 +14,8 @@ struct LinkHistory {
   /// Seconds a byte, for plain uploads: on the link, and for one thread to stage it. Zero until measured.
   std::atomic<double> link_cost{0};
   std::atomic<double> copy_cost{0};
+  /// When an upload of several chunks last ended. A chunk that was under way then has shared the link.
+  std::atomic<Clock::time_point> last_upload_end{};
   /// Of compressible data that went plain because the decoder was not compiled.
   std::atomic<std::size_t> missed_bytes{0};
   /// After one that lost.

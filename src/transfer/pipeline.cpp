@@ -31,7 +31,10 @@ bool Pipeline::advance() {
   bool moved = send_copied();
   moved = collect(Stage::Sending) || moved;
   moved = collect(Stage::Fetching) || moved;
-  while (first_ < opened_ && lanes_[first_].stage == Stage::Done) ++first_;
+  while (first_ < opened_ && lanes_[first_].stage == Stage::Done) {
+    const bool has_ended = ++first_ == lanes_.size();
+    if (has_ended && first_ > 1 && leg_.target != nullptr) leg_.target->history.last_upload_end = Clock::now();
+  }
   if (compression_ && compression_->may_stall()) may_need_kernels_ = opened_;
   if (compression_ && compression_->steer() && let_slots_stall()) compression_->start();
   moved = start_chunks() || moved;

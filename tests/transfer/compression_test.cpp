@@ -199,6 +199,30 @@ TEST(Compression, AutoCompressesOnASlowLinkUnlessKernelsCannotRun) {
   }));
 }
 
+TEST(Compression, AutoTimesTheLinkOnlyByChunksThatHadItAlone) {
+  const SimulatedGpu gpu({.threads = 4});
+  detail::LinkHistory& history = gpu.device().state().open().history;
+  const Bytes bytes = random_bytes(33 * kMiB);
+  history.last_upload_end = detail::Clock::time_point::max();  // As if another upload ended during each chunk.
+  upload(bytes, gpu);
+  EXPECT_EQ(history.link_cost, 0);
+  EXPECT_LE(history.last_upload_end.load(), detail::Clock::now());
+  upload(bytes, gpu);
+  EXPECT_GT(history.link_cost, 0);
+}
+
+TEST(Compression, AnUploadThatMeasuredNothingKeepsWhatAnotherLearntMeanwhile) {
+  const SimulatedGpu gpu({.threads = 4});
+  const Bytes bytes = random_bytes(17 * kMiB);
+  gpu.driver().holds_uploads = true;
+  auto transfer = to_device_async(Tensor::borrow(bytes), gpu.device());
+  EXPECT_TRUE(eventually([&] { return gpu.driver().uploads > 0; }));
+  gpu.device().state().open().history.link_cost = 1e-6;
+  gpu.driver().holds_uploads = false;
+  transfer.wait();
+  EXPECT_EQ(gpu.device().state().open().history.link_cost, 1e-6);
+}
+
 TEST(Compression, AutoSamplesADownloadOnlyOnceItsProducerHasRun) {
   const SimulatedGpu gpu({.threads = 8, .memory = 512 * kMiB});
   gpu.device().state().open().history.link_cost = 1e-6;
@@ -341,7 +365,7 @@ TEST(Governor, TriesOnlyWhereTheLinkIsNearTheLimit) {
   EXPECT_FALSE(slow_link.approves());
   slow_link.add({.bytes = 64 * kMiB, .cpu_seconds = 64 * kMiB / 10e9, .link_seconds = 64 * kMiB / 12e9});
   EXPECT_TRUE(slow_link.approves());
-  EXPECT_DOUBLE_EQ(slow_link.learned().link, 1 / 12e9);
+  EXPECT_DOUBLE_EQ(slow_link.measured().value_or(Governor::Costs{}).link, 1 / 12e9);
 }
 
 TEST(Governor, BacksOffWhenKernelsOrEncodersAreSlowAndTriesAgainLater) {

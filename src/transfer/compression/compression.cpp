@@ -52,9 +52,11 @@ Compression::~Compression() {
   if (leg_.compression.mode != Compress::Auto) return;
   if (leg_.target != nullptr) {
     device_.history.was_compressible = has_promise();
-    device_.history.link_cost = governor_.learned().link;
-    // Gathers and transforms cost what the next transfer may not.
-    if (leg_.route.pieces.front().is_plain()) device_.history.copy_cost = governor_.learned().copy;
+    if (const auto measured = governor_.measured()) {
+      device_.history.link_cost = measured->link;
+      // Gathers and transforms cost what the next transfer may not.
+      if (leg_.route.pieces.front().is_plain()) device_.history.copy_cost = measured->copy;
+    }
     if (governor_.gain() < -kNoise) device_.history.uploads_to_skip = kUploadsToSkip;
   } else if (governor_.gain() < 0 || 2 * compressed_bytes_ < retired_bytes_) {
     device_.history.downloads_to_skip = kDownloadsToSkip;
@@ -119,7 +121,8 @@ void Compression::retire(std::size_t chunk, Tally& tally) {
     outcome.cpu_seconds += part_record(part).seconds;
     record.counts.codecs.add(part_record(part).codecs);
   }
-  governor_.add(outcome);
+  // In a run of uploads each one's first chunks wait for the last one's end, which says nothing about the link.
+  if (leg_.target == nullptr || device_.history.last_upload_end.load() <= record.enqueued) governor_.add(outcome);
   const std::size_t compressed = record.counts.codecs.total().bytes;
   retired_bytes_ += planned.bytes;
   compressed_bytes_ += compressed;

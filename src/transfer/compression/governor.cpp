@@ -19,16 +19,16 @@ constexpr double kMostCredit = 2e-3;
 
 }  // namespace
 
-Governor::Costs Governor::learned() const noexcept {
-  if (plain_.bytes < kEnoughToJudge) return earlier_;
+std::optional<Governor::Costs> Governor::measured() const noexcept {
+  if (plain_.bytes < kEnoughToJudge) return std::nullopt;
   const auto bytes = static_cast<double>(plain_.bytes);
   // Other transfers and late polling only ever make the link look slower.
   const double link = plain_.link_seconds / bytes;
-  return {earlier_.link == 0 ? link : std::min(link, 1.1 * earlier_.link), plain_.cpu_seconds / bytes};
+  return Costs{earlier_.link == 0 ? link : std::min(link, 1.1 * earlier_.link), plain_.cpu_seconds / bytes};
 }
 
 Governor::Costs Governor::costs() const noexcept {
-  const Costs known = learned();
+  const Costs known = measured().value_or(earlier_);
   return {known.link > 0 ? known.link : kAssumed.link,
           known.copy > 0 || route_ == Plain::Direct ? known.copy : kAssumed.copy};
 }

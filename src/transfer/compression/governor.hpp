@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace gpuferry::detail {
 
@@ -37,8 +38,8 @@ class Governor {
   /// The seconds that compressing has saved so far, which may be fewer than none.
   [[nodiscard]] double gain() const noexcept { return gain_; }
 
-  /// What the next transfer should start from.
-  [[nodiscard]] Costs learned() const noexcept;
+  /// What the next transfer should start from, if enough has gone plain to tell.
+  [[nodiscard]] std::optional<Costs> measured() const noexcept;
 
  private:
   static constexpr std::size_t kFirstRest = 16;
