@@ -4,7 +4,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -124,13 +124,30 @@ def prefetch() -> None:
         for _ in gf.prefetch(sources * 8, "cuda", compress="never"):
             pass
 
+    pinned = [torch.from_numpy(source).pin_memory() for source in sources]
+    buffers, side = [torch.empty_like(resident[0]) for _ in range(2)], torch.cuda.Stream()
+
+    def double_buffered() -> Iterator[Any]:
+        """The best case: nothing to stage or allocate."""
+        for index in range(33):
+            torch.cuda.current_stream().wait_stream(side)
+            side.wait_stream(torch.cuda.current_stream())
+            if index < 32:
+                with torch.cuda.stream(side):
+                    buffers[index % 2].copy_(pinned[index % 4], non_blocking=True)
+            if index > 0:
+                yield buffers[(index - 1) % 2]
+
+    def by_hand(waits: bool) -> None:
+        compute(double_buffered(), waits)
+
     expected = [int(source.sum()) for source in sources]
     for waits, work in ((False, "prefetch"), (True, "prefetch, each step waited for")):
-        ours, deeper, alone, transfers = race(
-            3, partial(fetched, 1, waits), partial(fetched, 2, waits), partial(compute, resident * 8, waits), unused
-        )
+        contestants = [partial(fetched, 1), partial(fetched, 2), partial(compute, resident * 8), by_hand]
+        ours, deeper, alone, best, transfers = race(3, *(partial(each, waits) for each in contestants), unused)
         report(work, 8 * GIB, ours, "the compute alone", alone)
         report(f"{work}, depth 2", 8 * GIB, deeper, "the compute alone", alone)
+        report(f"{work}, by PyTorch from pinned memory", 8 * GIB, best, "the compute alone", alone)
         # The link may have changed speed since the compute was sized.
         report(f"{work}, its transfers alone", 8 * GIB, transfers, "the compute alone", alone)
 
