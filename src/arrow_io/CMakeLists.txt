@@ -13,6 +13,11 @@ gpuferry_shared_library(gpuferry_arrow_io arrow_io
 target_sources(gpuferry_arrow_io PRIVATE ${PROJECT_SOURCE_DIR}/src/core/fail.cpp ${PROJECT_SOURCE_DIR}/src/io/output_file.cpp)
 target_include_directories(gpuferry_arrow_io PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(gpuferry_arrow_io PUBLIC gpuferry $<BUILD_INTERFACE:gpuferry_arrow> PRIVATE fmt::fmt Threads::Threads)
+# Beside conda's Arrow lies GNU libiconv, whose header hides the C library's and renames its functions.
+get_target_property(arrow_folder gpuferry_arrow ARROW_FOLDER)
+if(EXISTS "${arrow_folder}/libiconv.so" AND EXISTS "${arrow_folder}/../include/iconv.h")
+  target_link_libraries(gpuferry_arrow_io PRIVATE "${arrow_folder}/libiconv.so")
+endif()
 # Arrow does the work in these, and optimising its headers further would only slow the first build.
 set_source_files_properties(device_file.cpp input_file.cpp read.cpp write.cpp csv/dialect.cpp
   csv/outline.cpp csv/reader.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
