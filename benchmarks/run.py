@@ -129,7 +129,7 @@ def measure(suite: str, options: argparse.Namespace) -> Iterator[Row]:
 
 
 def describe(row: Row) -> str:
-    unit, name = next((unit, name) for unit, name in ((MIB, "MiB"), (1024, "KiB"), (1, "B")) if row.bytes >= unit)
+    unit, name = (MIB, "MiB") if row.bytes >= MIB else (1024, "KiB") if row.bytes >= 1024 else (1, "B")
     work = row.work + (f", {row.cores} core{'s' if row.cores > 1 else ''}" if row.cores else "")
     verdict = "" if row.target is None else f" (needs {row.target:.2f}{', MISSED' if row.is_missed else ''})"
     return (
