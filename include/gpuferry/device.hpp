@@ -74,7 +74,8 @@ class GPUFERRY_API Device {
   void trim() const;
 
   /// Waits for all work in a CUDA context, and then trims, which releases all that was dropped while in use. Throws
-  /// `Unsupported` while a kernel may be waiting for the host.
+  /// `Unsupported` while a kernel may be waiting for the host. If other threads go on dropping data, it returns after
+  /// about 5 seconds of releasing it.
   void drain(Timeout timeout = {}) const;
 
   friend bool operator==(const Device&, const Device&) = default;
