@@ -143,8 +143,14 @@ def prefetch() -> None:
 
     expected = [int(source.sum()) for source in sources]
     for waits, work in ((False, "prefetch"), (True, "prefetch, each step waited for")):
-        contestants = [partial(fetched, 1), partial(fetched, 2), partial(compute, resident * 8), by_hand]
-        ours, deeper, alone, best, transfers = race(3, *(partial(each, waits) for each in contestants), unused)
+        ours, deeper, alone, best, transfers = race(
+            3,
+            partial(fetched, 1, waits),
+            partial(fetched, 2, waits),
+            partial(compute, resident * 8, waits),
+            partial(by_hand, waits),
+            unused,
+        )
         report(work, 8 * GIB, ours, "the compute alone", alone)
         report(f"{work}, depth 2", 8 * GIB, deeper, "the compute alone", alone)
         report(f"{work}, by PyTorch from pinned memory", 8 * GIB, best, "the compute alone", alone)
