@@ -10,7 +10,8 @@ on_sources() {
 command_lint() {
   no_arguments "$@"
   set_up "core cli python gtest mpi opencl-linking linters" "arrow build lint mpi test"
-  configure build PYTHON TESTS EXAMPLES BENCHMARKS WERROR
+  # clang-tidy needs a command for each source.
+  configure build PYTHON TESTS EXAMPLES BENCHMARKS WERROR -DGPUFERRY_TESTS_UNITY=OFF
   # Some sources include what the build generates.
   compile build gpuferry readings test_programs more_programs
 

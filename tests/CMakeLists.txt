@@ -28,6 +28,17 @@ add_subdirectory(c_api)
 add_subdirectory(export)
 add_subdirectory(faults)
 
+option(GPUFERRY_TESTS_UNITY "Compile the tests' sources in batches, with scripts/unity.py" OFF)
+if(GPUFERRY_TESTS_UNITY)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  foreach(target gpuferry_tests gpuferry_fault_tests)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16
+      CXX_COMPILER_LAUNCHER "${Python_EXECUTABLE};${PROJECT_SOURCE_DIR}/scripts/unity.py")
+    # GCC takes a source that is included for a header.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endforeach()
+endif()
+
 # scripts/unity.py knows only C++.
 set_target_properties(gpuferry_c_tests PROPERTIES UNITY_BUILD OFF)
 
